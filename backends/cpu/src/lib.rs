@@ -1,0 +1,1 @@
+//! Groups of CPU cores as CUDA devices.

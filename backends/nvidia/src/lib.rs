@@ -1,0 +1,1 @@
+//! NVIDIA GPUs and slices of them, through NVIDIA's driver.

@@ -1,0 +1,1 @@
+//! Opens the devices that a list of specs names.

@@ -1,0 +1,3 @@
+//! The `troika` command.
+
+fn main() {}

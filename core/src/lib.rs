@@ -1,0 +1,1 @@
+//! The runtime: contexts, memory, streams, events, modules and the executor.

@@ -1,0 +1,1 @@
+//! Pure planning: regions, split plans, the directory and the dependency graph.

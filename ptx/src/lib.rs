@@ -1,0 +1,1 @@
+//! Reads, analyses, rewrites, prints and lowers PTX.

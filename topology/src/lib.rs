@@ -1,0 +1,1 @@
+//! Device specs, links and routes.
