@@ -1,1 +1,5 @@
 //! Pure planning: regions, split plans, the directory and the dependency graph.
+
+mod region;
+
+pub use region::Region;
