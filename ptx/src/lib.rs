@@ -1,1 +1,3 @@
 //! Reads, analyses, rewrites, prints and lowers PTX.
+
+pub mod ir;
