@@ -27,6 +27,8 @@ pub(crate) trait BodySource: fmt::Debug + Send + Sync {
     fn parse(&self, function: &Function) -> Result<Body, ParseError>;
     /// The whole function as written, from its linkage to its closing brace.
     fn text(&self) -> &str;
+    /// False if not even the parameters could be read.
+    fn has_signature(&self) -> bool;
 }
 
 #[derive(Clone, Debug)]

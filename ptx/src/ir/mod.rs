@@ -35,6 +35,7 @@ mod opcode;
 mod operand;
 mod variable;
 
+pub(crate) use function::BodySource;
 pub use function::{Body, Directive, Function, FunctionKind, Prototype, Register, Statement};
 pub use instruction::{Call, Guard, Instruction};
 pub use modifier::{Compare, Flag, Modifier, Order, Rounding, Scope, Space, Type};

@@ -1,0 +1,50 @@
+//! The text that a module keeps, to parse its bodies from later.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::body::parse_body;
+use super::cursor::{Cursor, Result};
+use crate::ir::{Body, BodySource, Function, Symbol};
+
+pub(super) struct ModuleText {
+    pub text: Box<str>,
+    pub symbols: FxHashMap<Box<str>, Symbol>,
+}
+
+#[derive(Debug)]
+pub(super) struct Span {
+    pub whole: Range<usize>,
+    /// The position and line of the opening brace, or what was wrong with the signature.
+    pub body: Result<(usize, u32)>,
+}
+
+pub(super) struct FunctionText {
+    pub module: Arc<ModuleText>,
+    pub span: Span,
+}
+
+impl fmt::Debug for FunctionText {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.span.fmt(f)
+    }
+}
+
+impl BodySource for FunctionText {
+    fn parse(&self, function: &Function) -> Result<Body> {
+        let (position, line) = self.span.body.clone()?;
+        let cursor = Cursor::new(&self.module.text[..self.span.whole.end], position, line);
+        parse_body(cursor, function, &self.module.symbols)
+    }
+
+    fn text(&self) -> &str {
+        &self.module.text[self.span.whole.clone()]
+    }
+
+    fn has_signature(&self) -> bool {
+        self.span.body.is_ok()
+    }
+}
