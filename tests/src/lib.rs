@@ -1,1 +1,18 @@
-//! End-to-end tests: real CUDA programs on the built library.
+//! End-to-end tests: real CUDA programs on the built library. See `docs/testing.md`.
+
+mod cases;
+mod nvcc;
+mod process;
+mod product;
+pub mod programs;
+mod report;
+mod setup;
+mod target;
+
+pub use cases::CaseResults;
+pub use nvcc::{Build, Nvcc, Program};
+pub use process::{Output, run};
+pub use product::troika;
+pub use report::{KernelReport, Report};
+pub use setup::{Link, Merge, Outcome, Setup};
+pub use target::{Target, skip};

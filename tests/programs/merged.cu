@@ -1,0 +1,13 @@
+// Ordinary single-GPU code, chosen to get a wrong answer out of `--merge=always`. Every case is free
+// of races, so it also holds on NVIDIA's driver.
+#include "merged/addresses.h"
+#include "merged/coherence.h"
+#include "merged/concurrency.h"
+#include "merged/grids.h"
+#include "merged/whole.h"
+
+int main(int argc, char** argv) {
+    int status = run_cases(argc, argv, use_last_device);
+    print_expectations();
+    return status;
+}

@@ -1,0 +1,88 @@
+// Split launches among streams and threads.
+#pragma once
+
+#include "expectations.h"
+
+CASE(streams_fork_and_join_through_events) {
+    Buffer<> source(N), left(N), right(N);
+    Stream trunk, branch;
+    Event forked, joined;
+    for (int round = 0; round < 10; round++) {
+        scatter(source, trunk);
+        OK(cudaEventRecord(forked, trunk));
+        OK(cudaStreamWaitEvent(branch, forked));
+        split_mirror(source, left, trunk);  // both readers need the same stale bytes
+        split_mirror(source, right, branch);
+        OK(cudaEventRecord(joined, branch));
+        OK(cudaStreamWaitEvent(trunk, joined));
+        split_mirror(left, source, trunk);
+        split_mirror(right, source, trunk);
+    }
+    OK(cudaStreamSynchronize(trunk));
+    EXPECT_MODEL(source);
+}
+
+CASE(an_event_covers_every_part_and_the_copy_out) {
+    Buffer<> data(1 << 20);
+    Pinned out(Words(1 << 20));
+    Stream compute, copy;
+    Event computed, copied;
+    scatter(data, compute);
+    OK(cudaEventRecord(computed, compute));
+    OK(cudaStreamWaitEvent(copy, computed));
+    OK(cudaMemcpyAsync(out, data, data.bytes(), TO_HOST, copy));
+    OK(cudaEventRecord(copied, copy));
+    OK(cudaEventSynchronize(copied));
+    EXPECT_SAME(out.words(), data.model);
+}
+
+CASE(threads_share_an_input) {
+    Buffer<> shared(N);
+    scatter(shared);
+    OK(cudaDeviceSynchronize());
+    on_threads(4, [&](int) {
+        Buffer<> own(N);
+        Stream stream;
+        for (int round = 0; round < 20; round++) {
+            split_mirror(shared, own, stream);
+            scatter(own, stream);
+        }
+        OK(cudaStreamSynchronize(stream));
+        EXPECT_MODEL(own);
+    });
+}
+
+CASE(a_copy_releases_a_polling_kernel_with_split_work_behind_it) {
+    Buffer<> flag(1), a(N), b(N);
+    Pinned one(Words{1});
+    Stream polling, releasing;
+    // The first round does not wait: it loads the kernels, which may synchronise the device.
+    for (unsigned start : {1, 0}) {
+        flag.model = {start};
+        flag.upload();
+        wait_for<<<1, 1, 0, polling>>>(flag);
+        expect(WHOLE, "wait_for");
+        scatter(a, polling);
+        split_mirror(a, b, polling);
+        if (start == 0) EXPECT_EQ(cudaStreamQuery(polling), cudaErrorNotReady);
+        OK(cudaMemcpyAsync(flag, one, 4, TO_DEVICE, releasing));
+        OK(cudaDeviceSynchronize());
+        EXPECT_MODEL(b);
+    }
+}
+
+CASE(a_held_stream_does_not_hold_a_reader_of_the_same_input) {
+    Buffer<> input(N), held_out(N), free_out(N);
+    Stream held, passing;
+    split_mirror(input, free_out);
+    scatter(input);
+    OK(cudaDeviceSynchronize());
+    Gate gate(held);
+    split_mirror(input, held_out, held);  // its fetches are behind the gate
+    split_mirror(input, free_out, passing);
+    OK(cudaStreamSynchronize(passing));
+    gate.open();
+    OK(cudaStreamSynchronize(held));
+    EXPECT_MODEL(held_out);
+    EXPECT_MODEL(free_out);
+}

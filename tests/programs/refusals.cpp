@@ -1,0 +1,57 @@
+// What the CPU back end refuses. On NVIDIA's driver these either work or are undefined.
+#include "driver.h"
+
+CASE(an_unknown_instruction_spares_the_other_kernel) {
+    std::string ptx = std::string(COUNT_PTX) + R"(.visible .entry strange() {
+    .reg .b32 %r<2>;
+    frobnicate.b32 %r0, %r1;
+    ret;
+}
+)";
+    Module module(ptx.c_str());
+    CUfunction strange;
+    CUresult result = CU(cuModuleGetFunction)(&strange, module.handle, "strange");
+    if (result == CUDA_SUCCESS)
+        result = CU(cuLaunchKernel)(strange, 4, 1, 1, 32, 1, 1, 0, nullptr, nullptr, nullptr);
+    EXPECT(result != CUDA_SUCCESS);
+    check_count_function(module.count());
+    printf("line: %d\n", 1 + int(std::count(&ptx[0], &ptx[ptx.find("frobnicate")], '\n')));
+}
+
+CASE(an_unimplemented_call_is_not_supported) {
+    for (int i = 0; i < 2; i++) {
+        CUexternalMemory memory;
+        CUDA_EXTERNAL_MEMORY_HANDLE_DESC description = {};
+        EXPECT_EQ(CU(cuImportExternalMemory)(&memory, &description), CUDA_ERROR_NOT_SUPPORTED);
+    }
+}
+
+CASE(dead_and_invented_handles_are_refused) {
+    CUstream stream;
+    CUevent event;
+    CUfunction function;
+    Module module;
+    OK(CU(cuStreamCreate)(&stream, 0));
+    OK(CU(cuEventCreate)(&event, 0));
+    OK(CU(cuStreamDestroy)(stream));
+    OK(CU(cuEventDestroy)(event));
+    OK(CU(cuModuleUnload)(module.handle));
+    EXPECT_EQ(CU(cuStreamSynchronize)(stream), CUDA_ERROR_INVALID_HANDLE);
+    EXPECT_EQ(CU(cuEventRecord)(event, nullptr), CUDA_ERROR_INVALID_HANDLE);
+    EXPECT_EQ(CU(cuModuleGetFunction)(&function, module.handle, "count"), CUDA_ERROR_INVALID_HANDLE);
+    EXPECT_EQ(CU(cuStreamQuery)((CUstream)0xdead0), CUDA_ERROR_INVALID_HANDLE);
+    EXPECT_EQ(CU(cuCtxSetCurrent)((CUcontext)0xdead0), CUDA_ERROR_INVALID_CONTEXT);
+}
+
+CASE(bytes_that_are_no_module_are_refused) {
+    const unsigned char fatbin_magic[64] = {0x50, 0xed, 0x55, 0xba}, elf_magic[64] = {0x7f, 'E', 'L', 'F'};
+    for (const void* image : {(const void*)fatbin_magic, (const void*)elf_magic, (const void*)"hello"}) {
+        CUmodule module;
+        CUfunction function;
+        EXPECT(CU(cuModuleLoadData)(&module, image) != CUDA_SUCCESS ||
+               CU(cuModuleGetFunction)(&function, module, "count") != CUDA_SUCCESS);
+    }
+    check_count_function(Module().count());
+}
+
+int main(int argc, char** argv) { return run_cases(argc, argv, use_primary_context); }

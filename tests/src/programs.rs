@@ -1,0 +1,40 @@
+//! Every CUDA program that the tests run.
+
+use crate::Program;
+
+macro_rules! programs {
+    ($($constant:ident = $name:literal from $source:literal $(with $flags:expr)?;)*) => {
+        $(pub const $constant: Program = Program {
+            name: $name,
+            source: $source,
+            flags: programs!(@flags $($flags)?),
+        };)*
+        pub const ALL: &[Program] = &[$($constant),*];
+    };
+    (@flags) => { &[] };
+    (@flags $flags:expr) => { &$flags };
+}
+
+const SHARED: &str = "--cudart=shared";
+const PER_THREAD: &str = "--default-stream=per-thread";
+
+programs! {
+    GEMM = "gemm" from "examples/gemm.cu";
+    NBODY = "nbody" from "examples/nbody.cu";
+    STENCIL = "stencil" from "examples/stencil.cu";
+    HALO_EXCHANGE = "halo_exchange" from "examples/halo_exchange.cu";
+    GEMM_WITHOUT_PTX = "gemm_sm_90" from "examples/gemm.cu" with ["-gencode=arch=compute_90,code=sm_90"];
+
+    RUNTIME_API = "runtime_api" from "tests/programs/runtime_api.cu";
+    DRIVER_API = "driver_api" from "tests/programs/driver_api.cpp";
+    PEERS = "peers" from "tests/programs/peers.cu";
+    TRAP = "trap" from "tests/programs/trap.cu";
+    REFUSALS = "refusals" from "tests/programs/refusals.cpp";
+    MERGED = "merged" from "tests/programs/merged.cu";
+    CUBLAS = "cublas" from "tests/programs/cublas.cu";
+
+    STATIC_LEGACY = "static_legacy" from "tests/programs/default_stream.cu";
+    STATIC_PER_THREAD = "static_per_thread" from "tests/programs/default_stream.cu" with [PER_THREAD];
+    SHARED_LEGACY = "shared_legacy" from "tests/programs/default_stream.cu" with [SHARED];
+    SHARED_PER_THREAD = "shared_per_thread" from "tests/programs/default_stream.cu" with [SHARED, PER_THREAD];
+}

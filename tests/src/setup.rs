@@ -1,0 +1,134 @@
+//! One way to run a program: a target and Troika's options.
+
+use std::ffi::OsStr;
+use std::fs;
+
+use crate::product::clean_command;
+use crate::{Build, Output, Report, Target, run, troika};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Link {
+    Direct,
+    Staged,
+}
+
+impl Link {
+    pub const BOTH: [Self; 2] = [Self::Direct, Self::Staged];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Direct => "direct",
+            Self::Staged => "staged",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Merge {
+    Auto,
+    Always,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Setup {
+    pub target: Target,
+    pub merge: Option<Merge>,
+    pub link: Option<Link>,
+}
+
+/// A finished run.
+pub struct Outcome {
+    pub output: Output,
+    link: Option<Link>,
+    report: Option<String>,
+}
+
+impl Setup {
+    pub fn explicit(target: Target) -> Self {
+        Self {
+            target,
+            merge: None,
+            link: None,
+        }
+    }
+
+    /// With `--merge=always`.
+    pub fn merged(target: Target) -> Self {
+        Self {
+            merge: Some(Merge::Always),
+            ..Self::explicit(target)
+        }
+    }
+
+    /// Explicit mode, and merged mode where there is something to merge.
+    pub fn both_modes(target: Target) -> impl Iterator<Item = Self> {
+        let merged = (target.devices() > 1).then(|| Self::merged(target));
+        [Self::explicit(target)].into_iter().chain(merged)
+    }
+
+    /// This setup over a direct and a staged link, or as it is where there is no link.
+    pub fn both_links(self) -> Vec<Self> {
+        match self.target.devices() {
+            1 => vec![self],
+            _ => Link::BOTH
+                .map(|link| Self {
+                    link: Some(link),
+                    ..self
+                })
+                .into(),
+        }
+    }
+
+    pub fn run(self, build: &Build, arguments: &[impl AsRef<OsStr>]) -> Outcome {
+        let directory = tempfile::tempdir().expect("a temporary directory");
+        let report = directory.path().join("report.json");
+        let mut command = match self.target.spec() {
+            None => clean_command(&build.executable),
+            Some(spec) => {
+                let mut command = troika(&["run", "--devices", &spec]);
+                command.args(self.merge.map(|merge| match merge {
+                    Merge::Auto => "--merge",
+                    Merge::Always => "--merge=always",
+                }));
+                command.args(self.link.iter().flat_map(|link| ["--link", link.name()]));
+                command
+                    .arg("--report")
+                    .arg(&report)
+                    .arg("--")
+                    .arg(&build.executable);
+                command
+            }
+        };
+        if self.target == Target::Oracle {
+            command.env("CUDA_VISIBLE_DEVICES", "0");
+        }
+        Outcome {
+            output: run(command.args(arguments)),
+            link: self.link,
+            report: fs::read_to_string(report).ok(),
+        }
+    }
+}
+
+impl Outcome {
+    /// The run's report, after checking that its traffic took the link that was asked for.
+    #[track_caller]
+    pub fn report(&self) -> Report {
+        let Some(json) = &self.report else {
+            panic!("no report was written\n{}", self.output);
+        };
+        let report = Report::parse(json);
+        if let Some(link) = self.link {
+            let staged = match link {
+                Link::Direct => 0,
+                Link::Staged => report.transfers.bytes_between_devices,
+            };
+            assert_eq!(
+                report.transfers.bytes_staged, staged,
+                "bytes_staged\n{}",
+                self.output
+            );
+        }
+        report
+    }
+}

@@ -1,0 +1,104 @@
+//! The devices that a test runs on, and the macro that repeats a test for each.
+
+use std::io::Write;
+use std::path::Path;
+
+/// A device spec, or NVIDIA's own driver.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Target {
+    /// `cpu/N`.
+    Cpu(u64),
+    /// `nvidia:0/N`, or the whole GPU for 1.
+    Gpu(u64),
+    /// The first GPU without Troika, to show that a test expects what CUDA really does.
+    Oracle,
+}
+
+impl Target {
+    pub fn spec(self) -> Option<String> {
+        match self {
+            Self::Cpu(slices) => Some(format!("cpu/{slices}")),
+            Self::Gpu(1) => Some("nvidia:0".into()),
+            Self::Gpu(slices) => Some(format!("nvidia:0/{slices}")),
+            Self::Oracle => None,
+        }
+    }
+
+    pub fn devices(self) -> u64 {
+        match self {
+            Self::Cpu(slices) | Self::Gpu(slices) => slices,
+            Self::Oracle => 1,
+        }
+    }
+
+    /// Runs `test`, or says that this machine cannot.
+    pub fn run_test(self, test: fn(Target)) {
+        if matches!(self, Self::Cpu(_)) || has_gpu() {
+            test(self);
+        } else {
+            skip("no NVIDIA GPU");
+        }
+    }
+}
+
+fn has_gpu() -> bool {
+    match std::env::var("TROIKA_TEST_GPU") {
+        Ok(forced) => forced != "0",
+        Err(_) => Path::new("/dev/nvidiactl").exists(),
+    }
+}
+
+/// Says that the current test, or a part of it, did not run.
+pub fn skip(reason: &str) {
+    let line = format!(
+        "SKIPPED {}: {reason}\n",
+        std::thread::current().name().unwrap_or("a test")
+    );
+    // The test runner would hide what `eprintln!` prints in a test that passes.
+    std::io::stderr()
+        .write_all(line.as_bytes())
+        .expect("writing to stderr");
+}
+
+/// `test_on!(targets: a, b)` makes tests such as `a::on_cpu_2` and `b::on_gpu_4` out of functions
+/// that take a [`Target`].
+///
+/// | Targets | |
+/// |---|---|
+/// | `cpu` | `cpu/2`, `cpu/3` |
+/// | `gpu_slices` | `nvidia:0/2`, `nvidia:0/4` |
+/// | `gpu` | `gpu_slices`, `nvidia:0`, and NVIDIA's driver |
+/// | `all` | `cpu`, `gpu` |
+/// | `slices` | `cpu`, `gpu_slices` |
+#[macro_export]
+macro_rules! test_on {
+    ($targets:ident: $($test:ident),+ $(,)?) => {
+        $(mod $test {
+            $crate::test_on!(@$targets $test);
+        })+
+    };
+    (@cpu $test:ident) => {
+        $crate::test_on!(@each $test: on_cpu_2 Cpu(2), on_cpu_3 Cpu(3));
+    };
+    (@gpu_slices $test:ident) => {
+        $crate::test_on!(@each $test: on_gpu_2 Gpu(2), on_gpu_4 Gpu(4));
+    };
+    (@gpu $test:ident) => {
+        $crate::test_on!(@gpu_slices $test);
+        $crate::test_on!(@each $test: on_gpu_whole Gpu(1), on_gpu_oracle Oracle);
+    };
+    (@slices $test:ident) => {
+        $crate::test_on!(@cpu $test);
+        $crate::test_on!(@gpu_slices $test);
+    };
+    (@all $test:ident) => {
+        $crate::test_on!(@cpu $test);
+        $crate::test_on!(@gpu $test);
+    };
+    (@each $test:ident: $($name:ident $variant:ident $(($slices:literal))?),+) => {
+        $(#[test]
+        fn $name() {
+            $crate::Target::$variant$(($slices))?.run_test(super::$test);
+        })+
+    };
+}

@@ -1,0 +1,89 @@
+//! The CUDA API, held to what NVIDIA's driver does. The assertions are in `programs/`.
+
+use troika_tests::programs::*;
+use troika_tests::{Link, Nvcc, Setup, Target, test_on};
+
+test_on!(all: runtime_api, driver_api, peers, a_trap_is_sticky, every_runtime_works);
+test_on!(gpu: cublas_runs_on_the_last_device);
+
+fn runtime_api(target: Target) {
+    for build in RUNTIME_API.builds() {
+        for setup in Setup::both_modes(target) {
+            setup.run_cases(&build);
+        }
+    }
+}
+
+fn driver_api(target: Target) {
+    for build in DRIVER_API.builds() {
+        for setup in Setup::both_modes(target) {
+            let results = setup.run_cases(&build);
+            if results.has_passed("devices_have_distinct_identities") {
+                let expected = if setup.merge.is_some() {
+                    1
+                } else {
+                    target.devices()
+                };
+                let seen = results.outcome.output.labelled("devices").next();
+                assert_eq!(seen, Some(&*expected.to_string()), "{setup:?}");
+            }
+        }
+    }
+}
+
+fn peers(target: Target) {
+    let Some(build) = PEERS.build(Nvcc::V13) else {
+        return;
+    };
+    for setup in Setup::explicit(target).both_links() {
+        let results = setup.run_cases(&build);
+        let Some(link) = setup.link else { continue };
+        assert!(results.skipped.is_empty(), "{setup:?} showed one device");
+        let report = results.outcome.report();
+        if results.has_passed("a_peer_copy_orders_itself_against_both_devices") {
+            assert!(
+                report.transfers.bytes_between_devices >= 13 << 20,
+                "{report:#?}"
+            );
+        }
+        if results.has_passed("peer_access_is_what_the_device_says_it_is") {
+            let expected = if link == Link::Direct { "1" } else { "0" };
+            assert_eq!(
+                results.outcome.output.labelled("peer access").next(),
+                Some(expected)
+            );
+        }
+    }
+}
+
+fn a_trap_is_sticky(target: Target) {
+    let Some(build) = TRAP.build(Nvcc::V13) else {
+        return;
+    };
+    for setup in Setup::both_modes(target) {
+        setup.run_cases(&build);
+    }
+}
+
+fn every_runtime_works(target: Target) {
+    for program in [
+        STATIC_LEGACY,
+        STATIC_PER_THREAD,
+        SHARED_LEGACY,
+        SHARED_PER_THREAD,
+    ] {
+        for build in program.builds() {
+            Setup::explicit(target).run_cases(&build);
+            // Once on each back end is enough for merged mode.
+            if target.devices() == 2 {
+                Setup::merged(target).run_cases(&build);
+            }
+        }
+    }
+}
+
+fn cublas_runs_on_the_last_device(target: Target) {
+    if let Some(build) = CUBLAS.build(Nvcc::V13) {
+        Setup::explicit(target).run_cases(&build);
+    }
+}

@@ -1,0 +1,136 @@
+//! Bad input gets a message that names the cause and the way out, and an error code: never a crash,
+//! and never success.
+
+use std::process::Command;
+
+use troika_tests::programs::{GEMM, GEMM_WITHOUT_PTX, REFUSALS};
+use troika_tests::{Build, Nvcc, Output, Setup, Target, run, test_on, troika};
+
+test_on!(cpu:
+    a_module_without_ptx_is_explained,
+    an_unknown_instruction_is_named_with_its_line,
+    an_unimplemented_call_names_itself_once,
+    bad_handles_and_images_are_refused,
+);
+
+/// Asserts that an example stopped at a CUDA error, and that Troika's message has `words`.
+#[track_caller]
+fn expect_cuda_error(output: Output, words: &[&str]) {
+    let output = output.expect_exit(1);
+    assert!(
+        output.stderr.contains("cudaError") && !output.stdout.contains("check:"),
+        "{output}"
+    );
+    output.expect_message(words);
+}
+
+/// Runs `example` on the CPU, with `variables` set after the command has checked its options.
+fn with_variables(example: &Build, variables: &[&str]) -> Command {
+    let mut command = troika(&["run", "--devices", "cpu/2", "--", "env"]);
+    command.args(variables).arg(&example.executable).arg("32");
+    command
+}
+
+#[test]
+fn the_command_refuses_a_bad_spec() {
+    for spec in ["tpu", "cpu/0", "cpu/two", "cpu:x", "cpu/2/2"] {
+        for arguments in [
+            &["run", "--devices", spec, "--", "echo", "ran"][..],
+            &["devices", "--devices", spec],
+            &["env", "--devices", spec],
+        ] {
+            let output = run(&mut troika(arguments)).expect_exit(2);
+            assert!(
+                output.stdout.is_empty() && output.stderr.contains(spec),
+                "{output}"
+            );
+        }
+    }
+}
+
+#[test]
+fn the_library_refuses_bad_options() {
+    let Some(gemm) = GEMM.build(Nvcc::V13) else {
+        return;
+    };
+    for (variable, words) in [
+        ("TROIKA_DEVICES=tpu", ["tpu", "cpu"]),
+        ("TROIKA_LINK=pigeon", ["pigeon", "staged"]),
+        ("TROIKA_MERGE=sometimes", ["sometimes", "always"]),
+    ] {
+        expect_cuda_error(run(&mut with_variables(&gemm, &[variable])), &words);
+    }
+}
+
+#[test]
+fn a_missing_clang_is_explained() {
+    let Some(gemm) = GEMM.build(Nvcc::V13) else {
+        return;
+    };
+    let empty = tempfile::tempdir().unwrap();
+    let path = empty.path().display();
+    let cache = format!("XDG_CACHE_HOME={path}");
+
+    let nowhere = ["-u", "TROIKA_CLANG", &cache, &format!("PATH={path}")];
+    expect_cuda_error(run(&mut with_variables(&gemm, &nowhere)), &["clang", "19"]);
+
+    let absent = format!("{path}/clang");
+    let misplaced = [&*cache, &format!("TROIKA_CLANG={absent}")];
+    expect_cuda_error(
+        run(&mut with_variables(&gemm, &misplaced)),
+        &[&absent, "TROIKA_CLANG"],
+    );
+}
+
+fn a_module_without_ptx_is_explained(target: Target) {
+    let Some(build) = GEMM_WITHOUT_PTX.build(Nvcc::V13) else {
+        return;
+    };
+    for setup in Setup::both_modes(target) {
+        expect_cuda_error(
+            setup.run(&build, &["32"]).output,
+            &["no PTX", "sm_90", "nvcc"],
+        );
+    }
+}
+
+/// The output of `cases` of `programs/refusals.cpp`, which have passed, in each mode.
+fn refusals(target: Target, cases: &[&str]) -> Vec<Output> {
+    let Some(build) = REFUSALS.build(Nvcc::V13) else {
+        return Vec::new();
+    };
+    Setup::both_modes(target)
+        .map(|setup| setup.run_named_cases(&build, cases).outcome.output)
+        .collect()
+}
+
+fn an_unknown_instruction_is_named_with_its_line(target: Target) {
+    for output in refusals(target, &["an_unknown_instruction_spares_the_other_kernel"]) {
+        let line = output
+            .labelled("line")
+            .next()
+            .expect("the instruction's line");
+        output.expect_message(&["frobnicate", "strange", line]);
+    }
+}
+
+fn an_unimplemented_call_names_itself_once(target: Target) {
+    for output in refusals(target, &["an_unimplemented_call_is_not_supported"]) {
+        output.expect_message(&["cuImportExternalMemory"]);
+        assert_eq!(
+            output.stderr.matches("cuImportExternalMemory").count(),
+            1,
+            "{output}"
+        );
+    }
+}
+
+fn bad_handles_and_images_are_refused(target: Target) {
+    let cases = [
+        "dead_and_invented_handles_are_refused",
+        "bytes_that_are_no_module_are_refused",
+    ];
+    for output in refusals(target, &cases) {
+        assert!(!output.stderr.contains("panicked"), "{output}");
+    }
+}
