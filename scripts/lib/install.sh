@@ -1,0 +1,57 @@
+# Installs conda-forge packages into the user's cache, without root.
+
+TOOLS=${XDG_CACHE_HOME:-$HOME/.cache}/troika/tools
+
+# Rust itself needs a C compiler to link with, so this is the one thing that comes from apt.
+need_rust() {
+    have cargo || die "cargo is not on PATH. Install Rust, or run: . ~/.cargo/env"
+    have cc && return
+    local sudo=()
+    ((EUID == 0)) || sudo=(sudo)
+    say "Installing gcc, which Rust links with"
+    { "${sudo[@]}" apt-get update && "${sudo[@]}" apt-get install -y gcc libc6-dev ca-certificates; } >&2 ||
+        die "could not install gcc. Install a C compiler as \`cc\` and run this again."
+}
+
+# conda_create PREFIX PACKAGE...
+conda_create() {
+    local prefix=$1 client
+    shift
+    for client in micromamba mamba conda; do
+        if have $client; then
+            $client create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@"
+            return
+        fi
+    done
+    "$TOOLS/rattler/bin/rattler" create --prefix "$prefix" --channel conda-forge "$@"
+}
+
+# With no conda client on the machine, cargo builds the conda project's own.
+need_conda_client() {
+    have micromamba || have mamba || have conda || [[ -x $TOOLS/rattler/bin/rattler ]] && return
+    need_rust
+    say "Building rattler, a conda client. This takes several minutes, once; having micromamba avoids it."
+    cargo install rattler-bin --version 0.5.14 --locked --debug --root "$TOOLS/rattler" \
+        --no-default-features --features rustls --config profile.dev.debug=false >&2 ||
+        die "could not build rattler. Install micromamba and run this again."
+}
+
+# install_tool NAME PROBE PACKAGE...
+# Makes $TOOLS/NAME a link to a new environment, once `PROBE PREFIX` has accepted that. An
+# interrupted install leaves no link, so nothing takes it for a tool. Returns 1 if the probe fails.
+install_tool() {
+    local name=$1 probe=$2 prefix=$TOOLS/envs/$1 status=0
+    shift 2
+    need_conda_client
+    mkdir -p "$TOOLS/envs"
+    {
+        flock 9
+        if ! "$probe" "$TOOLS/$name"; then # another run may have installed it while we waited
+            say "Installing $name into $TOOLS"
+            rm -rf "${TOOLS:?}/$name" "$prefix"
+            conda_create "$prefix" "$@" >&2 || die "could not install $* from conda-forge"
+            "$probe" "$prefix" && ln -s "envs/$name" "$TOOLS/$name" || status=1
+        fi
+    } 9>"$TOOLS/envs/$name.lock"
+    return $status
+}

@@ -1,0 +1,56 @@
+# Finds nvcc and clang, and installs those that are missing.
+source scripts/lib/install.sh
+
+# Whether the nvcc at $1 is release $2 and can build a program with the host compiler that it finds.
+nvcc_works() {
+    [[ $("$1" --version 2>/dev/null) == *"release $2,"* ]] || return 1
+    local dir status=0
+    dir=$(mktemp -d)
+    printf '#include <cmath>\n__global__ void k() {}\nint main() { k<<<1, 1>>>(); }\n' >"$dir/probe.cu"
+    nvcc_log=$("$1" "$dir/probe.cu" -o "$dir/probe" 2>&1) || status=1
+    rm -rf "$dir"
+    return $status
+}
+
+# need_nvcc RELEASE: exports TROIKA_TEST_NVCC<major release>.
+need_nvcc() {
+    local release=$1 variable=TROIKA_TEST_NVCC${1%%.*} name=cuda-$1 nvcc_log= candidate
+    if [[ -n ${!variable:-} ]]; then
+        [[ -x ${!variable} ]] || die "$variable is ${!variable}, which is not a program"
+        return
+    fi
+    for candidate in "$TOOLS/$name/bin/nvcc" "$(command -v nvcc)" /usr/local/cuda{,-"$release"}/bin/nvcc; do
+        if nvcc_works "$candidate" "$release"; then
+            export "$variable=$candidate"
+            return
+        fi
+    done
+
+    probe() { nvcc_works "$1/bin/nvcc" "$release"; }
+    local packages=("cuda-version=$release" cuda-nvcc-tools cuda-nvcc-impl cuda-cudart-static cuda-cudart-dev)
+    # The system's g++ may be absent, or it or glibc too new for this release. nvcc prefers a
+    # compiler in its own environment.
+    { have g++ && install_tool "$name" probe "${packages[@]}"; } ||
+        install_tool "$name" probe "${packages[@]}" gxx=13 sysroot_linux-64=2.28 ||
+        die "nvcc $release was installed but cannot build a program: $nvcc_log"
+    export "$variable=$TOOLS/$name/bin/nvcc"
+}
+
+clang_works() {
+    local version
+    version=$("$1" -dumpversion 2>/dev/null) && ((${version%%.*} >= 19))
+}
+
+# Leaves a clang where the CPU back end looks for one.
+need_clang() {
+    local candidate
+    if [[ -n ${TROIKA_CLANG:-} ]]; then
+        clang_works "$TROIKA_CLANG" || die "TROIKA_CLANG is $TROIKA_CLANG, which is not clang 19 or newer"
+        return
+    fi
+    for candidate in clang clang-{19..24} "$TOOLS/clang/bin/clang"; do
+        clang_works "$candidate" && return
+    done
+    probe() { clang_works "$1/bin/clang"; }
+    install_tool clang probe clang=20 || die "clang was installed but does not run"
+}
