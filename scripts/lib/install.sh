@@ -2,15 +2,25 @@
 
 TOOLS=${XDG_CACHE_HOME:-$HOME/.cache}/troika/tools
 
-# Rust itself needs a C compiler to link with, so this is the one thing that comes from apt.
-need_rust() {
-    have cargo || die "cargo is not on PATH. Install Rust, or run: . ~/.cargo/env"
-    have cc && return
+apt_install() {
     local sudo=()
     ((EUID == 0)) || sudo=(sudo)
-    say "Installing gcc, which Rust links with"
-    { "${sudo[@]}" apt-get update && "${sudo[@]}" apt-get install -y gcc libc6-dev ca-certificates; } >&2 ||
-        die "could not install gcc. Install a C compiler as \`cc\` and run this again."
+    say "Installing $* with apt"
+    { "${sudo[@]}" apt-get update && "${sudo[@]}" apt-get install -y "$@"; } >&2 ||
+        die "could not install $*. Install them and run this again."
+}
+
+# apt_unpack DIR PACKAGE...: unpacks packages, and those that they lack, without root.
+apt_unpack() (
+    cd "$1" && shift &&
+        apt-get install --simulate --reinstall --no-install-recommends "$@" |
+        awk '$1 == "Inst" { print $2 }' | xargs apt-get download &&
+        printf '%s\n' ./*.deb | xargs -I DEB dpkg -x DEB .
+)
+
+need_rust() {
+    have cargo || die "cargo is not on PATH. Install Rust, or run: . ~/.cargo/env"
+    have cc || apt_install gcc libc6-dev ca-certificates # Rust links with cc
 }
 
 # conda_create PREFIX PACKAGE...
@@ -30,10 +40,18 @@ conda_create() {
 need_conda_client() {
     have micromamba || have mamba || have conda || [[ -x $TOOLS/rattler/bin/rattler ]] && return
     need_rust
-    say "Building rattler, a conda client. This takes several minutes, once; having micromamba avoids it."
-    cargo install rattler-bin --version 0.5.14 --locked --debug --root "$TOOLS/rattler" \
-        --no-default-features --features rustls --config profile.dev.debug=false >&2 ||
-        die "could not build rattler. Install micromamba and run this again."
+    say "Building rattler, a conda client. This takes a few minutes, once; having micromamba avoids it."
+    (
+        scratch=$(mktemp -d)
+        trap 'rm -rf "$scratch"' EXIT
+        if ! have cmake || ! have make; then # for its solver
+            apt_unpack "$scratch" cmake make || apt_install cmake make
+            export PATH=$scratch/usr/bin:$PATH
+            export LD_LIBRARY_PATH=$scratch/usr/lib/$(cc -print-multiarch)${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+        fi
+        cargo install rattler-bin --version 0.5.14 --locked --debug --root "$TOOLS/rattler" \
+            --no-default-features --features rustls --config profile.dev.debug=false --target-dir "$scratch/target"
+    ) >&2 || die "could not build rattler. Install micromamba and run this again."
 }
 
 # install_tool NAME PROBE PACKAGE...

@@ -12,6 +12,14 @@ nvcc_works() {
     return $status
 }
 
+# Left alone, nvcc takes the version from the system's gcc and then runs its environment's.
+bind_nvcc_to_own_compiler() {
+    [[ -x $1/bin/g++ && ! -e $1/bin/nvcc.real ]] || return 0
+    mv "$1/bin/nvcc" "$1/bin/nvcc.real"
+    printf '#!/usr/bin/env bash\nPATH=%q:$PATH exec %q "$@"\n' "$1/bin" "$1/bin/nvcc.real" >"$1/bin/nvcc"
+    chmod +x "$1/bin/nvcc"
+}
+
 # need_nvcc RELEASE: exports TROIKA_TEST_NVCC<major release>.
 need_nvcc() {
     local release=$1 variable=TROIKA_TEST_NVCC${1%%.*} name=cuda-$1 nvcc_log= candidate
@@ -26,10 +34,9 @@ need_nvcc() {
         fi
     done
 
-    probe() { nvcc_works "$1/bin/nvcc" "$release"; }
+    probe() { bind_nvcc_to_own_compiler "$1" && nvcc_works "$1/bin/nvcc" "$release"; }
     local packages=("cuda-version=$release" cuda-nvcc-tools cuda-nvcc-impl cuda-cudart-static cuda-cudart-dev)
-    # The system's g++ may be absent, or it or glibc too new for this release. nvcc prefers a
-    # compiler in its own environment.
+    # The system's g++ may be absent, or it or glibc too new for this release.
     { have g++ && install_tool "$name" probe "${packages[@]}"; } ||
         install_tool "$name" probe "${packages[@]}" gxx=13 sysroot_linux-64=2.28 ||
         die "nvcc $release was installed but cannot build a program: $nvcc_log"

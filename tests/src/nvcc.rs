@@ -113,7 +113,7 @@ impl Program {
             command
                 .arg("-L")
                 .arg(directory)
-                .arg(r"-Xlinker=-rpath=\$ORIGIN");
+                .arg("-Xlinker=-rpath=$ORIGIN");
         }
         run(&mut command).expect_exit(0);
     }
