@@ -1,9 +1,11 @@
 //! Reads, analyses, rewrites, prints and lowers PTX.
 
+pub mod analysis;
 mod container;
 pub mod ir;
 mod parse;
 mod print;
+pub mod rewrite;
 
 pub use container::{ImageError, extract_ptx, image_size};
 pub use ir::ParseError;

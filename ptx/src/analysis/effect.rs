@@ -1,0 +1,107 @@
+//! The allow-list: what each instruction and operand does beyond computing registers.
+
+use super::{AccessKind, Cause};
+use crate::ir::{
+    Flag, Function, Instruction, Modifier, Opcode, Order, Scope, Space, Special, Type,
+};
+
+pub(super) enum Effect {
+    /// Nothing that another block could see or affect.
+    WithinBlock,
+    /// An access to global memory, or through a generic address.
+    Access {
+        kind: AccessKind,
+        bytes: u32,
+        ordered: bool,
+    },
+    Call,
+    Refused(Cause),
+}
+
+pub(super) fn effect_of(instruction: &Instruction) -> Effect {
+    use Opcode::*;
+    if instruction.modifiers.iter().any(names_cluster) && !matches!(instruction.opcode, Ld | St) {
+        return match instruction.opcode {
+            Bar | Barrier | Fence | Cvta | Isspacep => Effect::Refused(Cause::Cluster),
+            _ => unknown(instruction),
+        };
+    }
+    match instruction.opcode {
+        Ld | Ldu => access(instruction, AccessKind::Read),
+        St => access(instruction, AccessKind::Write),
+        Atom | Red => access(instruction, AccessKind::Atomic),
+        Call => Effect::Call,
+        Fence | Membar => Effect::Refused(Cause::Fence),
+        Alloca | Brkpt | Nanosleep | Prefetch | Prefetchu => {
+            Effect::Refused(Cause::Instruction(instruction.opcode.name().into()))
+        }
+        Wmma if instruction.address().is_none() || instruction.space() == Some(Space::Shared) => {
+            Effect::WithinBlock
+        }
+        Abs | Activemask | Add | Addc | And | Bar | Barrier | Bfe | Bfi | Bfind | Bmsk | Bra
+        | Brev | Brx | Clz | Cnot | Copysign | Cos | Cvt | Cvta | Div | Dp2a | Dp4a | Ex2
+        | Exit | Fma | Fns | Isspacep | Ldmatrix | Lg2 | Lop3 | Mad | Mad24 | Madc | Match
+        | Max | Min | Mma | Mov | Movmatrix | Mul | Mul24 | Neg | Not | Or | Popc | Prmt | Rcp
+        | Redux | Rem | Ret | Rsqrt | Sad | Selp | Set | Setp | Shf | Shfl | Shl | Shr | Sin
+        | Slct | Sqrt | Sub | Subc | Szext | Tanh | Testp | Trap | Vote | Xor => {
+            Effect::WithinBlock
+        }
+        _ => unknown(instruction),
+    }
+}
+
+/// Why a part of a split launch would not read what the whole launch reads from this register.
+pub(super) fn special_obstacle(special: &Special) -> Option<Cause> {
+    let Special::Other(name) = special else {
+        return None;
+    };
+    let within_block = name.starts_with("lanemask_")
+        || matches!(&**name, "warpid" | "dynamic_smem_size" | "total_smem_size");
+    (!within_block).then(|| Cause::SpecialRegister(name.to_string()))
+}
+
+pub(super) fn asks_for_clusters(kernel: &Function) -> bool {
+    kernel
+        .directives
+        .iter()
+        .any(|directive| directive.name.contains("cluster"))
+}
+
+/// Whether the access is meant to meet those of other threads while the kernel runs.
+pub(super) fn is_ordered(instruction: &Instruction) -> bool {
+    instruction
+        .order()
+        .is_some_and(|order| order != Order::Weak)
+        || instruction.has(Flag::Cv)
+}
+
+fn access(instruction: &Instruction, kind: AccessKind) -> Effect {
+    let understood = instruction.modifiers.iter().all(|modifier| match modifier {
+        Modifier::Other(name) => name.starts_with("L1::") || name.starts_with("L2::"),
+        _ => true,
+    });
+    let width = instruction
+        .ty()
+        .map(Type::bytes)
+        .filter(|_| instruction.address().is_some());
+    match (instruction.space(), width) {
+        (None | Some(Space::Global), Some(width)) if understood => Effect::Access {
+            kind,
+            bytes: width * u32::from(instruction.vector()),
+            ordered: is_ordered(instruction),
+        },
+        (Some(_), Some(_)) if understood => Effect::WithinBlock,
+        _ => unknown(instruction),
+    }
+}
+
+fn names_cluster(modifier: &Modifier) -> bool {
+    match modifier {
+        Modifier::Other(name) => name.contains("cluster"),
+        other => *other == Modifier::Scope(Scope::Cluster),
+    }
+}
+
+fn unknown(instruction: &Instruction) -> Effect {
+    Effect::Refused(Cause::UnknownInstruction(instruction.opcode.name().into()))
+}

@@ -1,0 +1,61 @@
+//! What a kernel does to memory, worked out once and for any arguments.
+//!
+//! [`summarize`] reduces a kernel to a [`Program`]: its control flow, its integer arithmetic in SSA
+//! form, and the accesses that may reach global memory. Nothing here knows a launch's arguments or
+//! shape. The partitioner evaluates the program with those.
+
+mod calls;
+mod cfg;
+mod effect;
+mod loops;
+mod obstacle;
+mod polling;
+mod program;
+mod schedule;
+mod ssa;
+mod tables;
+mod translate;
+mod values;
+
+pub use obstacle::{Cause, Obstacle};
+pub use program::{
+    Access, AccessKind, Binary, Block, BlockId, Edge, ExitTest, Loop, Op, Program, Relation,
+    StepTerm, Value, ValueId,
+};
+
+use crate::ir::Module;
+
+/// Everything that planning a launch needs to know about a kernel.
+#[derive(Clone, Debug)]
+pub struct Summary {
+    program: Result<Program, Obstacle>,
+    may_poll: bool,
+}
+
+impl Summary {
+    /// The kernel's accesses and the arithmetic behind them, or why they could not be found.
+    pub fn program(&self) -> Result<&Program, &Obstacle> {
+        self.program.as_ref()
+    }
+
+    /// Whether the kernel might wait for another kernel or for the host. Nothing that the program
+    /// left unordered may be made to wait for such a kernel.
+    pub fn may_poll(&self) -> bool {
+        self.may_poll
+    }
+}
+
+/// Analyses one kernel. One that is missing or cannot be understood gets an opaque summary.
+pub fn summarize(module: &Module, kernel: &str) -> Summary {
+    let Some((id, function)) = module.kernel(kernel) else {
+        let cause = Cause::Unreadable("the module does not define this kernel".into());
+        return Summary {
+            program: Err(Obstacle { cause, line: 0 }),
+            may_poll: true,
+        };
+    };
+    Summary {
+        program: translate::program(module, function),
+        may_poll: polling::may_poll(module, id),
+    }
+}

@@ -1,0 +1,79 @@
+//! Whether a kernel might wait for memory that something else has yet to write.
+
+use rustc_hash::FxHashSet;
+
+use super::calls::callee;
+use super::cfg::Cfg;
+use super::effect::is_ordered;
+use crate::ir::{Flag, FunctionId, Instruction, Module, Opcode, Space};
+
+/// The system calls of the PTX ABI. They have no body, and none waits for the program.
+const SYSTEM_CALLS: [&str; 4] = ["vprintf", "malloc", "free", "__assertfail"];
+
+pub(super) fn may_poll(module: &Module, kernel: FunctionId) -> bool {
+    let mut seen = FxHashSet::default();
+    // Each function is visited as called once, and as called repeatedly if it ever is.
+    let mut pending = vec![(kernel, false, Vec::new())];
+    while let Some((id, repeated, mut callers)) = pending.pop() {
+        let function = module.function(id);
+        let repeated = repeated || callers.contains(&id);
+        let is_system = !function.is_defined() && SYSTEM_CALLS.contains(&function.name.as_str());
+        if is_system || !seen.insert((id, repeated)) {
+            continue;
+        }
+        let Ok(body) = function.body() else {
+            return true;
+        };
+        let Ok(cfg) = Cfg::new(body) else { return true };
+        callers.push(id);
+
+        let mut used = FxHashSet::default();
+        body.instructions().for_each(|instruction| {
+            instruction.for_each_read(|register| _ = used.insert(register));
+        });
+        let looping = || {
+            cfg.nodes
+                .iter()
+                .filter(|node| repeated || node.header.is_some())
+        };
+        let fenced = looping()
+            .flat_map(|node| &node.instructions)
+            .any(|instruction| matches!(instruction.opcode, Opcode::Fence | Opcode::Membar));
+        for instruction in looping().flat_map(|node| &node.instructions) {
+            let mut is_used = false;
+            instruction.for_each_written(|register| {
+                is_used |=
+                    used.contains(&register) || body.registers[register.index()].binding.is_some();
+            });
+            if is_used && sees_fresh_values(instruction, fenced) {
+                return true;
+            }
+        }
+
+        for node in &cfg.nodes {
+            for call in node
+                .instructions
+                .iter()
+                .filter(|it| it.opcode == Opcode::Call)
+            {
+                let Some(next) = callee(call) else {
+                    return true;
+                };
+                pending.push((next, repeated || node.header.is_some(), callers.clone()));
+            }
+        }
+    }
+    false
+}
+
+/// A plain load can poll too, if it bypasses the first-level cache or a fence comes between its tries.
+fn sees_fresh_values(instruction: &Instruction, fenced: bool) -> bool {
+    let global = instruction.address().is_some()
+        && matches!(instruction.space(), None | Some(Space::Global));
+    let coherent = fenced || is_ordered(instruction) || instruction.has(Flag::Cg);
+    match instruction.opcode {
+        Opcode::Ld => global && coherent && !instruction.has(Flag::Nc),
+        Opcode::Atom | Opcode::Other(_) => global,
+        _ => false,
+    }
+}

@@ -1,0 +1,154 @@
+//! Module variables that device code only ever reads, such as the table behind `sinf`.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Cause;
+use crate::ir::{
+    Base, Body, Datum, Instruction, Linkage, Module, Opcode, Operand, RegisterId, Space, Symbol,
+    VariableId,
+};
+
+/// Judges the symbols that instructions name, and remembers the verdicts: each reads the whole module.
+pub(super) struct Symbols<'a> {
+    module: &'a Module,
+    read_only: FxHashMap<VariableId, bool>,
+}
+
+impl<'a> Symbols<'a> {
+    pub fn new(module: &'a Module) -> Self {
+        Self {
+            module,
+            read_only: FxHashMap::default(),
+        }
+    }
+
+    /// Why the symbol might mean something else in another copy of the module.
+    pub fn obstacle(&mut self, symbol: Symbol) -> Option<Cause> {
+        match symbol {
+            Symbol::Function(_) => Some(Cause::FunctionAddress),
+            Symbol::Variable(id) if is_module_wide(self.module, symbol) => {
+                let read_only = *self
+                    .read_only
+                    .entry(id)
+                    .or_insert_with(|| is_only_read(self.module, id));
+                Some(Cause::Variable {
+                    name: self.module.variable(id).name.clone(),
+                    read_only,
+                })
+            }
+            _ => None,
+        }
+    }
+}
+
+/// Whether the symbol is a variable that outlives a block.
+pub(super) fn is_module_wide(module: &Module, symbol: Symbol) -> bool {
+    matches!(symbol, Symbol::Variable(id) if module.variable(id).space != Space::Shared)
+}
+
+fn is_only_read(module: &Module, id: VariableId) -> bool {
+    let (variable, symbol) = (module.variable(id), Symbol::Variable(id));
+    let address_in = |datum: &Datum| match datum {
+        Datum::Address { symbol, .. } => Some(*symbol),
+        _ => None,
+    };
+    let mut initial_data = module.variables.iter().flat_map(|other| &other.init);
+    let mut functions = module
+        .functions
+        .iter()
+        .filter(|function| function.is_defined());
+    !variable.managed
+        && variable.linkage != Linkage::Extern
+        && (variable.ty.is_integer() || variable.ty.is_float())
+        && module.unknown.is_empty()
+        && variable
+            .init
+            .iter()
+            .all(|datum| address_in(datum).is_none())
+        && initial_data.all(|datum| address_in(datum) != Some(symbol))
+        && functions.all(|function| function.body().is_ok_and(|body| only_loads(body, symbol)))
+}
+
+fn only_loads(body: &Body, symbol: Symbol) -> bool {
+    let addresses = Addresses::of(body, |other| other == symbol);
+    body.instructions().all(|instruction| {
+        let mut uses = 0;
+        for source in instruction.sources() {
+            source.for_each_leaf(&mut |leaf| uses += usize::from(addresses.holds(leaf)));
+        }
+        match instruction.opcode {
+            _ if uses == 0 => true,
+            Opcode::Ld | Opcode::Ldu => true,
+            Opcode::Setp => uses == 2,
+            _ => instruction
+                .destination()
+                .is_some_and(|result| addresses.holds(result)),
+        }
+    })
+}
+
+/// The registers of a function that never hold anything but an address within certain symbols.
+pub(super) struct Addresses<F> {
+    is_root: F,
+    registers: FxHashSet<RegisterId>,
+}
+
+impl<F: Fn(Symbol) -> bool> Addresses<F> {
+    pub fn of(body: &Body, is_root: F) -> Self {
+        let mut addresses = Self {
+            is_root,
+            registers: FxHashSet::default(),
+        };
+        // Take every register that might hold such an address, then drop those that might not.
+        addresses.settle(body, |registers, register, derived| {
+            derived
+                && body.registers[register.index()].binding.is_none()
+                && registers.insert(register)
+        });
+        addresses.settle(body, |registers, register, derived| {
+            !derived && registers.remove(&register)
+        });
+        addresses
+    }
+
+    /// Whether the operand is such an address, or is an `[address]` based on one.
+    pub fn holds(&self, operand: &Operand) -> bool {
+        let register = match operand {
+            Operand::Address(address) => match address.base {
+                Base::Register(register) => Some(register),
+                _ => None,
+            },
+            other => other.as_register(),
+        };
+        register.is_some_and(|register| self.registers.contains(&register))
+            || operand.symbol().is_some_and(&self.is_root)
+    }
+
+    fn derives(&self, instruction: &Instruction) -> bool {
+        let held = instruction
+            .sources()
+            .iter()
+            .filter(|source| self.holds(source))
+            .count();
+        matches!(instruction.opcode, Opcode::Mov | Opcode::Cvta | Opcode::Add)
+            && matches!(instruction.destination(), Some(Operand::Register(_)))
+            && held == 1
+    }
+
+    /// Applies `update` to every write of a register, until it reports no change.
+    fn settle(
+        &mut self,
+        body: &Body,
+        update: impl Fn(&mut FxHashSet<RegisterId>, RegisterId, bool) -> bool,
+    ) {
+        let mut changed = true;
+        while std::mem::take(&mut changed) {
+            for instruction in body.instructions() {
+                let derived = self.derives(instruction);
+                instruction.for_each_written(|register| {
+                    changed |= update(&mut self.registers, register, derived);
+                });
+            }
+        }
+    }
+}

@@ -1,0 +1,330 @@
+//! Walks a kernel's instructions and builds its [`Program`].
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use super::calls::{call_obstacles, operand_obstacles};
+use super::cfg::{Cfg, Taken};
+use super::effect::{Effect, asks_for_clusters, effect_of};
+use super::ssa::Ssa;
+use super::tables::Symbols;
+use super::{Access, Block, BlockId, Cause, Edge, Obstacle, Op, Program, ValueId, loops, schedule};
+use crate::ir::{
+    Address, Base, Flag, Function, Instruction, Module, Opcode, Operand, RegisterId, Space, Symbol,
+    Type,
+};
+
+pub(super) fn program(module: &Module, kernel: &Function) -> Result<Program, Obstacle> {
+    let body = kernel.body()?;
+    let cfg = Cfg::new(body)?;
+    let mut translator = Translator {
+        module,
+        ssa: Ssa::new(&cfg, body),
+        symbols: Symbols::new(module),
+        blocks: vec![Block::default(); cfg.nodes.len()],
+        conditions: FxHashMap::default(),
+        params: kernel.param_layout(),
+        param_addresses: FxHashMap::default(),
+    };
+    // Variables that are declared in a body but outlive it have no entry in the module to check.
+    let outliving = body
+        .variables
+        .iter()
+        .find(|it| matches!(it.space, Space::Global | Space::Const));
+    let variable = outliving.map(|it| Cause::Variable {
+        name: it.name.clone(),
+        read_only: false,
+    });
+    translator.obstruct(variable, kernel.line);
+    translator.obstruct(
+        asks_for_clusters(kernel).then_some(Cause::Cluster),
+        kernel.line,
+    );
+    for block in 0..cfg.nodes.len() {
+        translator.block(block);
+    }
+    Ok(translator.finish())
+}
+
+struct Translator<'a> {
+    module: &'a Module,
+    ssa: Ssa<'a>,
+    symbols: Symbols<'a>,
+    blocks: Vec<Block>,
+    /// The predicate of each conditional edge, back edges included.
+    conditions: FxHashMap<(BlockId, BlockId), ValueId>,
+    params: Vec<Range<usize>>,
+    /// Values that are the address of a parameter (by index) plus a constant.
+    param_addresses: FxHashMap<ValueId, (usize, i64)>,
+}
+
+impl Translator<'_> {
+    fn block(&mut self, block: BlockId) {
+        let cfg = self.ssa.cfg;
+        let node = &cfg.nodes[block];
+        self.ssa.block = block;
+        let mut guard = None;
+        for instruction in &node.instructions {
+            guard = instruction.guard.map(|guard| {
+                let predicate = self.ssa.read(guard.predicate);
+                self.observe(predicate);
+                if guard.negated {
+                    self.ssa.not(predicate)
+                } else {
+                    predicate
+                }
+            });
+            self.instruction(instruction, guard);
+        }
+        for &(to, taken) in &node.successors {
+            let condition = match taken {
+                Taken::Always => None,
+                Taken::IfGuard(true) => guard,
+                Taken::IfGuard(false) => guard.map(|guard| self.ssa.not(guard)),
+                Taken::Sometimes => Some(self.ssa.fresh(Op::Unknown, 1)),
+            };
+            self.conditions
+                .extend(condition.map(|condition| ((block, to), condition)));
+        }
+        let edge = |from| Edge {
+            from,
+            condition: self.conditions.get(&(from, block)).copied(),
+        };
+        self.blocks[block].entries = cfg.entries(block).map(edge).collect();
+        self.blocks[block].rejoins = cfg.rejoined_at(block);
+        self.blocks[block].enclosing = cfg.enclosing(block);
+        self.blocks[block].instructions = node.instructions.len();
+    }
+
+    fn instruction(&mut self, instruction: &Instruction, guard: Option<ValueId>) {
+        let line = instruction.line;
+        let effect = effect_of(instruction);
+        let causes = match &effect {
+            Effect::Call => call_obstacles(self.module, instruction, &mut self.symbols),
+            Effect::Refused(cause) => vec![cause.clone()],
+            _ => Vec::new(),
+        };
+        self.obstruct(causes, line);
+        let causes = operand_obstacles(instruction, &mut self.symbols);
+        self.obstruct(causes, line);
+
+        let mut skipped = None;
+        if let (
+            Effect::Access {
+                kind,
+                bytes,
+                ordered,
+            },
+            Some(at),
+        ) = (&effect, instruction.address())
+        {
+            let (kind, bytes, ordered, address) = (*kind, *bytes, *ordered, self.base(at));
+            let access = Access {
+                kind,
+                address,
+                offset: at.offset,
+                bytes,
+                guard,
+                ordered,
+                line,
+            };
+            self.blocks[self.ssa.block].accesses.push(access);
+            skipped = Some(Operand::Address(at));
+        } else if matches!(effect, Effect::WithinBlock) && self.model(instruction, guard).is_some()
+        {
+            return;
+        }
+        for source in instruction
+            .sources()
+            .iter()
+            .filter(|&it| Some(it) != skipped.as_ref())
+        {
+            source.for_each_leaf(&mut |leaf| self.observe_operand(leaf));
+        }
+        self.write_unknown(instruction, guard);
+    }
+
+    /// Writes the results of an instruction, if their meaning is known.
+    fn model(&mut self, instruction: &Instruction, guard: Option<ValueId>) -> Option<()> {
+        let ty = instruction.ty()?;
+        if instruction.opcode == Opcode::Ld && instruction.space() == Some(Space::Param) {
+            return self.load_param(instruction, ty, guard);
+        }
+        let register = instruction.destination()?.as_register()?;
+        let value = match self.param_address(instruction) {
+            Some(value) => value,
+            None => self.ssa.result_of(instruction)?,
+        };
+        self.write(register, value, ty.is_signed(), guard);
+        Some(())
+    }
+
+    /// nvcc reads the fields of a struct parameter through a register that holds its address.
+    fn param_address(&mut self, instruction: &Instruction) -> Option<ValueId> {
+        let (param, offset) = match (&instruction.opcode, instruction.sources()) {
+            (Opcode::Mov, [Operand::Symbol(Symbol::Param(param), offset)]) => {
+                (param.index(), *offset)
+            }
+            (Opcode::Add, [Operand::Register(base), Operand::Int(more)]) => {
+                let (param, offset) = *self.param_addresses.get(&self.ssa.read(*base))?;
+                (param, offset.checked_add(*more)?)
+            }
+            _ => return None,
+        };
+        let value = self.ssa.fresh(Op::OwnAddress, instruction.ty()?.bits());
+        self.param_addresses.insert(value, (param, offset));
+        Some(value)
+    }
+
+    fn load_param(&mut self, load: &Instruction, ty: Type, guard: Option<ValueId>) -> Option<()> {
+        let address = load.address().filter(|_| ty.bits() <= 64)?;
+        let base = self.base(address);
+        let (param, offset) = *self.param_addresses.get(&base)?;
+        let results = load.destination()?.elements();
+        let first = usize::try_from(offset.checked_add(address.offset)?).ok()?;
+        let width = ty.bytes() as usize;
+        if results.len() != usize::from(load.vector())
+            || first + results.len() * width > self.params[param].len()
+        {
+            return None;
+        }
+        for (index, result) in results.iter().enumerate() {
+            let at = self.params[param].start + first + index * width;
+            let value = self.ssa.leaf(Op::Param(at), ty.bits());
+            result.for_each_register(&mut |register| {
+                self.write(register, value, ty.is_signed(), guard)
+            });
+        }
+        Some(())
+    }
+
+    fn write_unknown(&mut self, instruction: &Instruction, guard: Option<ValueId>) {
+        let to_generic = instruction.opcode == Opcode::Cvta
+            && !instruction.has(Flag::To)
+            && instruction
+                .space()
+                .is_some_and(|space| space != Space::Global);
+        // A narrow load fills the rest of its register with zeros or its sign, which bounds an index.
+        let loaded = instruction
+            .ty()
+            .filter(|ty| instruction.opcode == Opcode::Ld && ty.is_integer());
+        instruction.for_each_written(|register| {
+            let bits = self
+                .ssa
+                .register_bits(register)
+                .min(loaded.map_or(u32::MAX, Type::bits));
+            let value = self.ssa.fresh(
+                if to_generic {
+                    Op::OwnAddress
+                } else {
+                    Op::Unknown
+                },
+                bits,
+            );
+            self.write(register, value, loaded.is_some_and(Type::is_signed), guard);
+        });
+    }
+
+    fn write(
+        &mut self,
+        register: RegisterId,
+        value: ValueId,
+        signed: bool,
+        guard: Option<ValueId>,
+    ) {
+        let bits = self.ssa.register_bits(register);
+        let mut value = self.ssa.resize(value, bits, signed);
+        if let Some(condition) = guard {
+            let otherwise = self.ssa.read(register);
+            value = self.ssa.pure(
+                Op::Select {
+                    condition,
+                    then: value,
+                    otherwise,
+                },
+                bits,
+            );
+        }
+        self.ssa.write(register, value);
+    }
+
+    fn base(&mut self, address: Address) -> ValueId {
+        match address.base {
+            Base::Register(register) => self.ssa.read(register),
+            Base::Absolute => self.ssa.constant(0, 64),
+            Base::Symbol(symbol) => self.address_of(symbol),
+        }
+    }
+
+    fn address_of(&mut self, symbol: Symbol) -> ValueId {
+        let value = self.ssa.fresh(Op::OwnAddress, 64);
+        if let Symbol::Param(param) = symbol {
+            self.param_addresses.insert(value, (param.index(), 0));
+        }
+        value
+    }
+
+    fn observe_operand(&mut self, operand: &Operand) {
+        if let Some(symbol) = operand.symbol() {
+            let address = self.address_of(symbol);
+            self.observe(address);
+        }
+        operand.for_each_register(&mut |register| {
+            let value = self.ssa.read(register);
+            self.observe(value);
+        });
+    }
+
+    fn observe(&mut self, value: ValueId) {
+        self.blocks[self.ssa.block].observed.push(value);
+    }
+
+    fn obstruct(&mut self, causes: impl IntoIterator<Item = Cause>, line: u32) {
+        let obstacles = &mut self.blocks[self.ssa.block].obstacles;
+        obstacles.extend(causes.into_iter().map(|cause| Obstacle { cause, line }));
+    }
+
+    fn finish(mut self) -> Program {
+        self.ssa.finish();
+        let indexed_params = self.indexed_params();
+        for block in &mut self.blocks {
+            block
+                .observed
+                .retain(|&value| self.ssa.values[value].op != Op::Unknown);
+        }
+        loops::find_steps(&mut self.ssa);
+        loops::find_exit_tests(&self.ssa, &self.conditions, &mut self.blocks);
+        schedule::fill(&self.ssa, &mut self.blocks);
+        let mut order: Vec<_> = (0..self.ssa.values.len()).collect();
+        schedule::sort_operands_first(&self.ssa, &mut order);
+        Program {
+            values: self.ssa.values,
+            order,
+            blocks: self.blocks,
+            indexed_params,
+        }
+    }
+
+    /// The parameters whose address goes anywhere but into a load at a constant offset.
+    fn indexed_params(&self) -> Vec<Range<usize>> {
+        let computed = self.ssa.values.iter().flat_map(|value| value.op.operands());
+        let used = self.blocks.iter().flat_map(|block| {
+            block
+                .observed
+                .iter()
+                .copied()
+                .chain(block.accesses.iter().map(|access| access.address))
+        });
+        let escaped = computed
+            .chain(used)
+            .filter_map(|value| self.param_addresses.get(&value));
+        let mut params: Vec<_> = escaped.map(|&(param, _)| param).collect();
+        params.sort_unstable();
+        params.dedup();
+        params
+            .into_iter()
+            .map(|param| self.params[param].clone())
+            .collect()
+    }
+}

@@ -1,0 +1,62 @@
+//! Rewrites a kernel so that it can run a part of its grid.
+
+mod grid;
+mod prune;
+
+use crate::ir::{Body, Module, Operand, ParseError, Statement};
+
+/// Why a kernel could not be rewritten.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum RewriteError {
+    #[error("the module does not define the kernel `{0}`")]
+    NoSuchKernel(String),
+    #[error(transparent)]
+    Unreadable(#[from] ParseError),
+    #[error("`{0}` reads the block index or the grid size, which only a kernel can be given")]
+    CalleeReadsGrid(String),
+}
+
+/// A module with only `kernel` and what it needs, in which the kernel runs a box of a larger grid.
+///
+/// The kernel takes six more `.u32` parameters after its own: the index of the box's first block
+/// (x, y, z), which it adds to `%ctaid`, and the size of the whole grid (x, y, z), which it sees in
+/// `%nctaid`. Module variables that it uses are copies, with their initial values.
+pub fn for_part(module: &Module, kernel: &str) -> Result<Module, RewriteError> {
+    let (id, _) = module
+        .kernel(kernel)
+        .ok_or_else(|| RewriteError::NoSuchKernel(kernel.into()))?;
+    let mut part = prune::to_function(module, id)?;
+    for function in part
+        .functions
+        .iter_mut()
+        .filter(|function| function.is_defined())
+    {
+        if function.name == kernel {
+            grid::take_from_params(function)?;
+        } else if grid::is_read_by(function.body()?) {
+            return Err(RewriteError::CalleeReadsGrid(function.name.clone()));
+        }
+    }
+    Ok(part)
+}
+
+/// Visits every operand of a body that holds no others.
+fn for_each_leaf(body: &mut Body, mut visit: impl FnMut(&mut Operand)) {
+    fn walk(operand: &mut Operand, visit: &mut impl FnMut(&mut Operand)) {
+        let items = match operand {
+            Operand::Pair(pair) => &mut pair[..],
+            Operand::Vector(items) | Operand::List(items) | Operand::Coordinates(items) => items,
+            leaf => return visit(leaf),
+        };
+        items.iter_mut().for_each(|item| walk(item, visit));
+    }
+
+    for statement in &mut body.statements {
+        if let Statement::Instruction(instruction) = statement {
+            instruction
+                .operands
+                .iter_mut()
+                .for_each(|operand| walk(operand, &mut visit));
+        }
+    }
+}
