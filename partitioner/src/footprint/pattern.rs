@@ -1,0 +1,152 @@
+//! From an affine address to the bytes that it covers.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+use troika_ptx::analysis::AccessKind;
+
+use super::solver::{Affine, Atom, Budget, Guard, Interval, Kind, Solver, System, gcd};
+use crate::Region;
+
+/// Accesses of one kind and width, at one affine address.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Pattern {
+    pub kind: AccessKind,
+    /// The allocations that its pointer may be in, as (start, end). None, if it is not replicable.
+    pub allocations: SmallVec<[(u64, u64); 1]>,
+    pub bytes: u32,
+    pub guard: Guard,
+    /// Last, so that sorting brings together the patterns that differ only by a constant.
+    pub address: Affine,
+}
+
+/// Rolls up unrolled code: patterns that differ by evenly spaced constants become one. Besides being
+/// less work, that shows when they fill each other's gaps.
+pub fn rolled_up(mut patterns: Vec<Pattern>, solver: &mut Solver) -> Vec<Pattern> {
+    patterns.sort_unstable();
+    patterns.dedup();
+    let alike = |a: &Pattern, b: &Pattern| {
+        (a.kind, &a.allocations, a.bytes, &a.guard, a.address.terms())
+            == (b.kind, &b.allocations, b.bytes, &b.guard, b.address.terms())
+    };
+    let mut rolled = Vec::new();
+    for mut family in patterns.chunk_by(alike) {
+        while let [first, rest @ ..] = family {
+            let distance = |other: &Pattern| other.address.constant - first.address.constant;
+            let stride = rest.first().map_or(0, distance);
+            let more = rest
+                .iter()
+                .zip(1..)
+                .take_while(|&(it, nth)| distance(it) == stride * nth)
+                .count();
+            let nth = solver.variable(Interval::new(0, more as i128), Kind::Index);
+            rolled.push(Pattern {
+                address: first.address.clone() + nth * stride,
+                ..first.clone()
+            });
+            family = &rest[more..];
+        }
+    }
+    rolled
+}
+
+/// A superset of the bytes that a pattern touches, before it is clipped to an allocation.
+pub struct Cover {
+    pub hull: Range<i128>,
+    /// Within the hull, only these runs.
+    runs: Option<Runs>,
+    /// The first and last bytes are certainly touched.
+    pub reaches_its_ends: bool,
+    /// Every byte is certainly touched.
+    pub is_exact: bool,
+}
+
+/// `run` bytes at every multiple of `pitch` from `phase`.
+#[derive(Clone, Copy)]
+struct Runs {
+    phase: i128,
+    run: i128,
+    pitch: i128,
+}
+
+impl Pattern {
+    pub fn allocations(&self) -> impl Iterator<Item = Range<u64>> {
+        self.allocations.iter().map(|&(start, end)| start..end)
+    }
+
+    /// What the blocks in `slab` touch, or all blocks. `None` if that is nothing.
+    pub fn cover(
+        &self,
+        solver: &Solver,
+        slab: Option<(Atom, Interval)>,
+        budget: &Budget,
+    ) -> Option<Cover> {
+        let system = System::new(solver, &self.guard, &self.address, slab).simplified(budget)?;
+        let (bytes, constant) = (i128::from(self.bytes), system.constant());
+        let all = system.bounds(|_| true, budget)?;
+        let strides = system.strides();
+
+        // A run is made of the strides below some size, and the larger ones set its pitch.
+        let mut best: Option<(i128, Runs)> = None;
+        let mut gaps = 0;
+        let mut reach = bytes;
+        for (index, &(stride, span)) in strides.iter().enumerate() {
+            gaps += usize::from(stride > reach || gaps > 0);
+            let pitch = gcd(strides[index..].iter().map(|it| it.0));
+            // Constraints may cut back a run that the ranges alone let overflow its row.
+            if reach < if system.is_box() { pitch } else { 2 * pitch } {
+                let inner = system.bounds(|other| other < stride, budget)?;
+                let runs = Runs {
+                    phase: constant + inner.min,
+                    run: inner.span() + bytes,
+                    pitch,
+                };
+                let covered = (all.span() / pitch + 1) * runs.run;
+                if runs.run < pitch && best.is_none_or(|(least, _)| covered < least) {
+                    best = Some((covered, runs));
+                }
+            }
+            reach += stride * span;
+        }
+
+        let reaches_its_ends =
+            self.guard.is_exact && system.is_box() && system.kind <= Kind::FullCounter;
+        let last_pitch = strides.last().map(|it| it.0);
+        let runs = best.map(|(_, runs)| runs);
+        Some(Cover {
+            hull: constant + all.min..constant + all.max + bytes,
+            runs,
+            reaches_its_ends,
+            is_exact: reaches_its_ends
+                && (gaps == 0 || gaps == 1 && runs.map(|it| it.pitch) == last_pitch),
+        })
+    }
+}
+
+impl Cover {
+    /// The covered bytes of an allocation: whole runs, and a part of one at either end.
+    pub fn clipped(&self, allocation: &Range<u64>) -> SmallVec<[Region; 3]> {
+        let start = self.hull.start.max(allocation.start.into());
+        let end = self.hull.end.min(allocation.end.into());
+        let piece = |from: i128, to: i128| match (from.max(start), to.min(end)) {
+            (from, to) if from < to => Some(Region::contiguous(from as u64..to as u64)),
+            _ => None,
+        };
+        let Some(Runs { phase, run, pitch }) = self.runs.filter(|_| start < end) else {
+            return piece(start, end).into_iter().collect();
+        };
+        let first = start + (phase - start).rem_euclid(pitch);
+        let count = ((end - run - first).div_euclid(pitch) + 1).max(0);
+        let after = first + count * pitch;
+        let whole = (count > 0)
+            .then(|| Region::strided(first as u64, run as u64, pitch as u64, count as u64));
+        [
+            piece(first - pitch, first - pitch + run),
+            whole,
+            piece(after, after + run),
+        ]
+        .into_iter()
+        .flatten()
+        .collect()
+    }
+}

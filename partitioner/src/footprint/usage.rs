@@ -1,0 +1,47 @@
+//! What some blocks of a launch do to one allocation.
+
+use std::ops::Range;
+
+use super::Footprint;
+use super::coalesce::{joined, widened};
+use crate::Region;
+
+#[derive(Clone, Default)]
+pub struct Usage {
+    pub allocation: Range<u64>,
+    pub reads: Vec<Region>,
+    pub writes: Vec<Region>,
+    pub certain_writes: Vec<Region>,
+}
+
+impl Usage {
+    /// The same bytes in fewer regions.
+    pub fn joined(self) -> Self {
+        Self {
+            allocation: self.allocation,
+            reads: joined(self.reads),
+            writes: joined(self.writes),
+            certain_writes: joined(self.certain_writes),
+        }
+    }
+
+    /// More bytes in fewer regions still.
+    pub fn widened(&self) -> Self {
+        Self {
+            allocation: self.allocation.clone(),
+            reads: widened(&self.reads, &self.allocation),
+            writes: widened(&self.writes, &self.allocation),
+            certain_writes: self.certain_writes.clone(),
+        }
+    }
+
+    pub fn add_to(self, footprint: &mut Footprint) {
+        // Strided writes inside a wider range would turn one copy of that range into one per gap.
+        let saves_copies = |region: &Region| region.count() == 1 || self.writes.contains(region);
+        footprint
+            .must_write
+            .extend(self.certain_writes.iter().copied().filter(saves_copies));
+        footprint.may_read.extend(self.reads);
+        footprint.may_write.extend(self.writes);
+    }
+}
