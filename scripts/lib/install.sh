@@ -33,7 +33,9 @@ conda_create() {
             return
         fi
     done
-    "$TOOLS/rattler/bin/rattler" create --prefix "$prefix" --channel conda-forge "$@"
+    # With few cores, rattler's parallel downloads stall each other until they time out.
+    printf '[concurrency]\ndownloads = 1\n' >"$TOOLS/rattler/config.toml"
+    RATTLER_HOME=$TOOLS/rattler "$TOOLS/rattler/bin/rattler" create --prefix "$prefix" --channel conda-forge "$@"
 }
 
 # With no conda client on the machine, cargo builds the conda project's own.
