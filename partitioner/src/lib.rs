@@ -1,9 +1,23 @@
 //! Pure planning: regions, split plans, the directory and the dependency graph.
 
+#![forbid(unsafe_code)]
+
+mod cost;
+mod directory;
 mod footprint;
+mod graph;
+mod hazards;
+mod merged;
+mod peer;
 mod region;
 mod split;
+mod transfer;
 
+pub use cost::{MergePolicy, Speed};
 pub use footprint::{Allocations, Footprint, LaunchShape};
+pub use graph::{Batch, Lane, Node, Op, Point, Step, StreamId};
+pub use merged::{MergedPlanner, Ticket};
+pub use peer::PeerPlanner;
 pub use region::Region;
 pub use split::{LaunchPlan, Part, Split, Unsplit, plan_launch};
+pub use transfer::{Extent, Place, Rows, SLOT_BYTES, Slot, Transfer};

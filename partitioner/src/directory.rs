@@ -1,0 +1,148 @@
+//! Which devices hold the current value of each byte.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use troika_topology::DeviceId;
+
+use crate::region::Region;
+
+/// A set of devices, never empty.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Holders(u64);
+
+impl Holders {
+    pub fn only(device: DeviceId) -> Self {
+        Self(1 << device.0)
+    }
+
+    pub fn with(self, device: DeviceId) -> Self {
+        Self(self.0 | 1 << device.0)
+    }
+
+    pub fn has(self, device: DeviceId) -> bool {
+        self.0 >> device.0 & 1 == 1
+    }
+
+    pub fn iter(self) -> impl Iterator<Item = DeviceId> {
+        let highest = u64::BITS - self.0.leading_zeros();
+        DeviceId::first(highest as usize).filter(move |&device| self.has(device))
+    }
+}
+
+/// Ranges that home alone holds, as a new allocation is, have no entry. So the
+/// directory's size follows what has been spread, not what has been allocated.
+#[derive(Debug, Default)]
+pub(crate) struct Directory {
+    /// By start: the end and the holders. Neighbours with equal holders are joined.
+    entries: BTreeMap<u64, (u64, Holders)>,
+}
+
+const HOME_ONLY: Holders = Holders(1 << DeviceId::HOME.0);
+
+impl Directory {
+    /// The runs of `region` whose holders satisfy `wanted`, in order.
+    pub fn select(
+        &self,
+        region: Region,
+        wanted: impl Fn(Holders) -> bool,
+    ) -> Vec<(Range<u64>, Holders)> {
+        let hull = region.hull();
+        let mut found = Vec::new();
+        let mut visit = |window: Range<u64>, holders: Holders| {
+            if window.start < window.end && wanted(holders) {
+                found.extend(region.runs_within(window).map(|run| (run, holders)));
+            }
+        };
+        let mut cursor = hull.start;
+        for (&start, &(end, holders)) in self.entries.range(self.first_key(hull.start)..hull.end) {
+            visit(cursor..start, HOME_ONLY);
+            visit(start..end, holders);
+            cursor = end;
+        }
+        visit(cursor..hull.end, HOME_ONLY);
+        found
+    }
+
+    /// Makes `device` the only holder of `region`.
+    pub fn write(&mut self, region: Region, device: DeviceId) {
+        let only = Holders::only(device);
+        for (run, _) in self.select(region, |holders| holders != only) {
+            self.set(run, only);
+        }
+    }
+
+    pub fn set(&mut self, mut range: Range<u64>, holders: Holders) {
+        self.cut(range.start);
+        self.cut(range.end);
+        while let Some((&start, _)) = self.entries.range(range.clone()).next() {
+            self.entries.remove(&start);
+        }
+        if holders == HOME_ONLY {
+            return;
+        }
+        if let Some((&start, &before)) = self.entries.range(..range.start).next_back()
+            && before == (range.start, holders)
+        {
+            range.start = start;
+        }
+        if let Some(&(end, after)) = self.entries.get(&range.end)
+            && after == holders
+        {
+            self.entries.remove(&range.end);
+            range.end = end;
+        }
+        self.entries.insert(range.start, (range.end, holders));
+    }
+
+    /// The start of the entry that holds `address`, else `address`.
+    fn first_key(&self, address: u64) -> u64 {
+        match self.entries.range(..address).next_back() {
+            Some((&start, &(end, _))) if end > address => start,
+            _ => address,
+        }
+    }
+
+    /// Makes sure that no entry straddles `address`.
+    fn cut(&mut self, address: u64) {
+        if let Some((_, entry)) = self.entries.range_mut(..address).next_back()
+            && entry.0 > address
+        {
+            let tail = *entry;
+            entry.0 = address;
+            self.entries.insert(address, tail);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn it_agrees_with_a_table_of_bytes(
+            writes in prop::collection::vec((0..60u64, 1..12u64, 0..9u64, 1..5u64, 0..3u8), 1..30)
+        ) {
+            let mut directory = Directory::default();
+            let mut table = [HOME_ONLY; 160];
+            for (start, run, gap, count, device) in writes {
+                let region = Region::strided(start, run, run + gap, count);
+                directory.write(region, DeviceId(device));
+                for byte in region.runs().flatten() {
+                    table[byte as usize] = Holders::only(DeviceId(device));
+                }
+            }
+
+            let runs = directory.select(Region::contiguous(0..160), |_| true);
+            prop_assert!(runs.windows(2).all(|pair| pair[0].1 != pair[1].1));
+            let bytes: Vec<_> = runs
+                .into_iter()
+                .flat_map(|(run, holders)| run.map(move |_| holders))
+                .collect();
+            prop_assert_eq!(bytes, table);
+        }
+    }
+}

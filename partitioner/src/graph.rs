@@ -1,0 +1,227 @@
+//! The dependency graph: what must run, where, and after what.
+//!
+//! Every node belongs to a lane, whose nodes run in order, so only edges
+//! between lanes are kept. Nodes leave in batches, for the executor, and retire:
+//! all that stays of them is a bounded history of what each lane touched.
+
+use petgraph::Direction;
+use petgraph::graph::{DiGraph, NodeIndex};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use troika_topology::DeviceId;
+
+use crate::hazards::{Access, History};
+use crate::transfer::Transfer;
+
+/// One of the program's streams.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct StreamId(pub u64);
+
+/// A queue whose nodes run in order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Lane {
+    /// A stream that the program made.
+    Program(StreamId),
+    /// Parts of launches on a device other than home.
+    Compute(DeviceId),
+    /// Copies into a device.
+    Inbound(DeviceId),
+    /// Copies from a device to the host.
+    Outbound(DeviceId),
+}
+
+/// The moment when a lane has finished its first `position` nodes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Point {
+    pub lane: Lane,
+    pub position: u64,
+}
+
+/// What a node does.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Op {
+    /// Stands for a node of an earlier batch, so that an edge can start there.
+    Retired,
+    /// Nothing but its edges: the place of work that the caller issues itself.
+    Marker,
+    /// The device's part of a split launch.
+    Part(DeviceId),
+    Copy(Transfer),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Node {
+    pub point: Point,
+    pub op: Op,
+}
+
+/// Nodes that are planned and not yet issued.
+#[derive(Debug, Default)]
+pub struct Batch {
+    graph: DiGraph<Node, ()>,
+}
+
+/// A node with its edges.
+#[derive(Debug)]
+pub struct Step<'a> {
+    pub node: &'a Node,
+    /// What it waits for, besides its own lane.
+    pub after: SmallVec<[Point; 4]>,
+    /// Whether a node of this batch waits for it.
+    pub awaited: bool,
+}
+
+impl Batch {
+    /// The nodes, each after all that it waits for.
+    pub fn steps(&self) -> impl Iterator<Item = Step<'_>> {
+        self.graph.node_indices().map(|index| Step {
+            node: &self.graph[index],
+            after: self
+                .graph
+                .neighbors_directed(index, Direction::Incoming)
+                .map(|earlier| self.graph[earlier].point)
+                .collect(),
+            awaited: self.graph.neighbors(index).next().is_some(),
+        })
+    }
+
+    pub fn transfers(&self) -> impl Iterator<Item = &Transfer> {
+        self.graph.node_weights().filter_map(|node| match &node.op {
+            Op::Copy(transfer) => Some(transfer),
+            _ => None,
+        })
+    }
+}
+
+#[derive(Debug, Default)]
+struct LaneState {
+    length: u64,
+    history: History,
+    /// How far this lane has already waited for each other lane.
+    waited: FxHashMap<Lane, u64>,
+    /// The lane's nodes in the open batch.
+    batched: Vec<NodeIndex>,
+}
+
+impl LaneState {
+    fn batched_at(&self, position: u64) -> Option<NodeIndex> {
+        let retired = self.length - self.batched.len() as u64;
+        let index = position.checked_sub(retired + 1)?;
+        self.batched.get(index as usize).copied()
+    }
+}
+
+/// Orders nodes by the bytes that they touch.
+#[derive(Debug, Default)]
+pub struct DependencyGraph {
+    lanes: FxHashMap<Lane, LaneState>,
+    batch: Batch,
+}
+
+impl DependencyGraph {
+    /// Adds a node that follows `after` and every node whose accesses conflict with its own.
+    pub(crate) fn add(
+        &mut self,
+        lane: Lane,
+        op: Op,
+        accesses: &[Access],
+        after: &[Point],
+    ) -> Point {
+        let point = self.add_waiting(lane, op, accesses, after);
+        self.remember(point, accesses);
+        point
+    }
+
+    /// Adds a node that waits as if it made `accesses`, and that nothing will wait for.
+    pub(crate) fn add_waiting(
+        &mut self,
+        lane: Lane,
+        op: Op,
+        accesses: &[Access],
+        after: &[Point],
+    ) -> Point {
+        let mut needs = self.hazards(lane, accesses);
+        needs.extend(after.iter().copied().filter(|point| point.lane != lane));
+        // The latest point of a lane goes first and makes its earlier ones needless.
+        needs.sort_by_key(|point| (point.lane, std::cmp::Reverse(point.position)));
+        let waited = &mut self.lanes.entry(lane).or_default().waited;
+        needs.retain(|point| {
+            let known = waited.entry(point.lane).or_default();
+            let new = point.position > *known;
+            *known = point.position.max(*known);
+            new
+        });
+        let sources: SmallVec<[NodeIndex; 4]> =
+            needs.into_iter().map(|point| self.node_at(point)).collect();
+
+        let state = self.lanes.entry(lane).or_default();
+        state.length += 1;
+        let point = Point {
+            lane,
+            position: state.length,
+        };
+        let index = self.batch.graph.add_node(Node { point, op });
+        state.batched.push(index);
+        for source in sources {
+            self.batch.graph.add_edge(source, index, ());
+        }
+        point
+    }
+
+    /// Notes that the newest node of a lane makes `accesses`.
+    pub(crate) fn remember(&mut self, point: Point, accesses: &[Access]) {
+        let history = &mut self.lanes.entry(point.lane).or_default().history;
+        for &access in accesses {
+            history.push(point.position, access);
+        }
+    }
+
+    /// Hands over the nodes added since the last call.
+    pub fn take_batch(&mut self) -> Batch {
+        for state in self.lanes.values_mut() {
+            state.batched.clear();
+        }
+        std::mem::take(&mut self.batch)
+    }
+
+    /// Forgets a lane that has finished all its nodes and will get no more.
+    pub(crate) fn remove_lane(&mut self, lane: Lane) {
+        self.lanes.remove(&lane);
+        for state in self.lanes.values_mut() {
+            state.waited.remove(&lane);
+        }
+    }
+
+    /// The last conflicting node of each other lane.
+    fn hazards(&self, lane: Lane, accesses: &[Access]) -> SmallVec<[Point; 4]> {
+        let waited = self.lanes.get(&lane).map(|state| &state.waited);
+        self.lanes
+            .iter()
+            // Two of the program's streams work on one copy of the data, as on one
+            // GPU. Their order is the program's business, and more could deadlock.
+            .filter(|&(&other, _)| {
+                other != lane && !matches!((lane, other), (Lane::Program(_), Lane::Program(_)))
+            })
+            .filter_map(|(&other, state)| {
+                let known = waited.and_then(|waited| waited.get(&other).copied());
+                let position = state.history.last_conflict(accesses, known.unwrap_or(0))?;
+                Some(Point {
+                    lane: other,
+                    position,
+                })
+            })
+            .collect()
+    }
+
+    fn node_at(&mut self, point: Point) -> NodeIndex {
+        let batched = self.lanes.get(&point.lane);
+        batched
+            .and_then(|state| state.batched_at(point.position))
+            .unwrap_or_else(|| {
+                self.batch.graph.add_node(Node {
+                    point,
+                    op: Op::Retired,
+                })
+            })
+    }
+}

@@ -1,0 +1,193 @@
+//! Turns a movement of bytes into copy nodes along its route.
+
+use rustc_hash::FxHashMap;
+use troika_topology::{DeviceId, Route};
+
+use crate::graph::{DependencyGraph, Lane, Op, Point};
+use crate::hazards::{Access, Space};
+use crate::region::Region;
+
+/// The size of a staged chunk. Smaller ones pay more for their events, and
+/// larger ones overlap the two directions less.
+pub const SLOT_BYTES: u64 = 4 << 20;
+
+/// Chunks that can be on their way from one device at once.
+const SLOTS_PER_DEVICE: u8 = 4;
+
+/// A pinned host buffer of [`SLOT_BYTES`] that staged chunks pass through.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Slot {
+    pub source: DeviceId,
+    pub index: u8,
+}
+
+/// Rows of bytes; one row is a plain range.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Extent {
+    pub width: u64,
+    pub height: u64,
+}
+
+impl Extent {
+    pub fn linear(width: u64) -> Self {
+        Self { width, height: 1 }
+    }
+
+    pub fn bytes(self) -> u64 {
+        self.width * self.height
+    }
+}
+
+/// Where the rows of a copy lie.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rows {
+    pub start: u64,
+    pub pitch: u64,
+}
+
+impl Rows {
+    pub fn region(self, extent: Extent) -> Region {
+        Region::strided(self.start, extent.width, self.pitch, extent.height)
+    }
+
+    fn at(self, row: u64, column: u64) -> Self {
+        Self {
+            start: self.start + row * self.pitch + column,
+            pitch: self.pitch,
+        }
+    }
+}
+
+/// One end of a copy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    /// A device's memory, by the program's addresses.
+    Device(DeviceId, Rows),
+    /// The program's host memory.
+    Host(Rows),
+    /// A staging buffer, with the rows packed.
+    Slot(Slot),
+}
+
+/// A copy that one device can do by itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Transfer {
+    pub from: Place,
+    pub to: Place,
+    pub extent: Extent,
+}
+
+impl Transfer {
+    fn access(&self, place: Place, writes: bool) -> Option<Access> {
+        let (space, region) = match place {
+            Place::Device(device, rows) => (Space::Device(device), rows.region(self.extent)),
+            Place::Slot(slot) => (Space::Slot(slot), Region::contiguous(0..SLOT_BYTES)),
+            Place::Host(_) => return None,
+        };
+        Some(Access {
+            space,
+            region,
+            writes,
+        })
+    }
+
+    /// Adds this copy to `lane`.
+    pub(crate) fn add(self, graph: &mut DependencyGraph, lane: Lane, after: &[Point]) -> Point {
+        let accesses = [self.access(self.from, false), self.access(self.to, true)];
+        let accesses: smallvec::SmallVec<[Access; 2]> = accesses.into_iter().flatten().collect();
+        graph.add(lane, Op::Copy(self), &accesses, after)
+    }
+}
+
+/// Plans copies between devices, dealing out each device's slots in turn.
+#[derive(Debug, Default)]
+pub(crate) struct Router {
+    next_slot: FxHashMap<DeviceId, u8>,
+}
+
+impl Router {
+    /// Adds the nodes of a copy that starts once `after` is reached, and returns its end.
+    pub fn add(
+        &mut self,
+        graph: &mut DependencyGraph,
+        route: Route,
+        (source, from): (DeviceId, Rows),
+        (target, to): (DeviceId, Rows),
+        extent: Extent,
+        after: &[Point],
+    ) -> Option<Point> {
+        if route == Route::Direct {
+            let transfer = Transfer {
+                from: Place::Device(source, from),
+                to: Place::Device(target, to),
+                extent,
+            };
+            return Some(transfer.add(graph, Lane::Inbound(target), after));
+        }
+        let mut end = None;
+        for (row, column, extent) in chunks(extent) {
+            let slot = Place::Slot(self.take_slot(source));
+            let out = Transfer {
+                from: Place::Device(source, from.at(row, column)),
+                to: slot,
+                extent,
+            };
+            let back = Transfer {
+                from: slot,
+                to: Place::Device(target, to.at(row, column)),
+                extent,
+            };
+            // The hazard on the slot orders the two, and the slot's next use.
+            out.add(graph, Lane::Outbound(source), after);
+            end = Some(back.add(graph, Lane::Inbound(target), &[]));
+        }
+        end
+    }
+
+    fn take_slot(&mut self, source: DeviceId) -> Slot {
+        let next = self.next_slot.entry(source).or_default();
+        let index = *next;
+        *next = (index + 1) % SLOTS_PER_DEVICE;
+        Slot { source, index }
+    }
+}
+
+/// Cuts rows into pieces that fit a slot: the first row, first column and extent of each.
+fn chunks(extent: Extent) -> impl Iterator<Item = (u64, u64, Extent)> {
+    let width = extent.width.clamp(1, SLOT_BYTES);
+    let height = SLOT_BYTES / width;
+    (0..extent.height)
+        .step_by(height as usize)
+        .flat_map(move |row| {
+            (0..extent.width)
+                .step_by(width as usize)
+                .map(move |column| {
+                    let piece = Extent {
+                        width: width.min(extent.width - column),
+                        height: height.min(extent.height - row),
+                    };
+                    (row, column, piece)
+                })
+        })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn chunks_fit_a_slot_and_cover_the_rows() {
+        for (width, height) in [(1, 1), (SLOT_BYTES * 2 + 5, 3), (1000, 10_000), (0, 4)] {
+            let extent = Extent { width, height };
+            let pieces: Vec<_> = chunks(extent).collect();
+
+            assert!(pieces.iter().all(|(row, column, piece)| {
+                piece.bytes() <= SLOT_BYTES
+                    && row + piece.height <= height
+                    && column + piece.width <= width
+            }));
+            let covered: u64 = pieces.iter().map(|(_, _, piece)| piece.bytes()).sum();
+            assert_eq!(covered, extent.bytes());
+        }
+    }
+}
