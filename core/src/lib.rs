@@ -1,1 +1,39 @@
 //! The runtime: contexts, memory, streams, events, modules and the executor.
+//!
+//! It gives CUDA's meaning to every call, once, above the thin [`backend`]
+//! traits. It knows no back end by name, and nothing of the C ABI.
+
+#![forbid(unsafe_code)]
+
+pub mod backend;
+mod context;
+mod copy;
+mod device;
+mod error;
+mod event;
+mod executor;
+mod image;
+mod launch;
+mod library;
+mod machine;
+mod memory;
+mod merged;
+mod module;
+mod ordering;
+mod report;
+mod settings;
+mod stream;
+
+pub use context::Context;
+pub use copy::{CopyEnd, Wait};
+pub use device::{Device, Runtime};
+pub use error::{Code, Error, Result};
+pub use event::Event;
+pub use image::{Image, PtxError};
+pub use library::{Kernel, Library};
+pub use memory::{Allocation, MemoryKind};
+pub use module::{Function, Module};
+pub use report::Report;
+pub use settings::Settings;
+pub use stream::{Effect, Stream};
+pub use troika_partitioner::{Extent, LaunchShape, MergePolicy, Rows, Speed};

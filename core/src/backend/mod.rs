@@ -1,0 +1,230 @@
+//! What a back end provides, and the contract that it keeps.
+//!
+//! - A [`Backend`] is one device. Two devices share no context, module or
+//!   address unless a direct link says so, even when they are one processor.
+//! - A [`Queue`] runs its work in order, and every call that adds work returns
+//!   without waiting for it. Queues are independent: one that is held up holds
+//!   up no other.
+//! - A queue can wait for an event of any device of the same back end.
+//! - A fault in queued work is sticky: the context's later calls return it.
+//! - Any thread may call anything, whatever context is bound to it.
+//! - Dropping an object releases it, once the work that uses it has finished.
+//! - Arguments arrive checked, and addresses are valid for the work given,
+//!   except where a method says that it judges them.
+//! - A [`Handle`] is what the program gets. Where a vendor's libraries take
+//!   handles to the vendor's driver behind our back, it is the vendor's own.
+
+mod types;
+
+use std::any::Any;
+use std::ops::Range;
+use std::sync::Arc;
+
+pub use types::{
+    Attribute, ContextKind, ContextSetting, Copy, Fill, FunctionAttribute, FunctionSetting,
+    GRANULE, Handle, HostCall, Identity, JitOptions, Launch, LaunchAttribute, QueueOptions,
+    Variable,
+};
+
+use crate::{Image, Result};
+
+/// One device.
+pub trait Backend: Send + Sync {
+    fn identity(&self) -> &Identity;
+
+    fn attribute(&self, attribute: Attribute) -> Result<i32>;
+
+    /// Whether this device's kernels could use the memory of `peer`.
+    fn can_access(&self, peer: &Identity) -> bool;
+
+    /// A context that has its handle but holds no resources until it is activated.
+    fn open_context(&self, kind: ContextKind) -> Result<Arc<dyn Context>>;
+
+    /// Code that every device of this back end can load. It does little work:
+    /// programs load far more code than they run.
+    fn load_library(&self, image: &Arc<Image>, options: JitOptions) -> Result<Box<dyn Library>>;
+
+    /// The driver to which calls that we do not model can be forwarded.
+    fn vendor(&self) -> Option<&dyn Vendor> {
+        None
+    }
+}
+
+/// A real CUDA driver under a device.
+pub trait Vendor: Send + Sync {
+    /// The address of an exported function.
+    fn symbol(&self, name: &str) -> Option<usize>;
+
+    /// That driver's ordinal for the processor.
+    fn ordinal(&self) -> i32;
+
+    /// Whether the device is all of that processor.
+    fn is_whole(&self) -> bool;
+}
+
+pub trait Context: Any + Send + Sync {
+    fn handle(&self) -> Handle;
+
+    /// Takes the resources that the other methods need. It may follow `reset`.
+    fn activate(&self) -> Result<()>;
+
+    /// Gives them back and clears a fault. The context's objects are dropped first.
+    fn reset(&self);
+
+    /// Tells the vendor's driver that the calling thread now uses this context, or none.
+    fn bind(&self, _current: bool) -> Result<()> {
+        Ok(())
+    }
+
+    /// Waits for all the context's queues, dropped ones included.
+    fn synchronize(&self) -> Result<()>;
+
+    fn setting(&self, setting: ContextSetting) -> Result<u64>;
+
+    fn set(&self, setting: ContextSetting, value: u64) -> Result<()>;
+
+    /// Lets this context's kernels use the memory of `peer`, or stops them.
+    fn access_peer(&self, peer: &dyn Context, enable: bool) -> Result<()>;
+
+    fn memory(&self) -> &dyn Memory;
+
+    /// The least and the greatest priority of a queue.
+    fn priority_range(&self) -> Result<(i32, i32)>;
+
+    /// The queue behind the legacy default stream.
+    fn legacy_queue(&self) -> Result<Arc<dyn Queue>>;
+
+    /// Whether the back end itself orders the legacy queue against blocking ones.
+    fn orders_legacy_queue(&self) -> bool {
+        false
+    }
+
+    fn create_queue(&self, options: QueueOptions) -> Result<Arc<dyn Queue>>;
+
+    /// `flags` are those of `cuEventCreate`.
+    fn create_event(&self, flags: u32) -> Result<Arc<dyn Event>>;
+
+    fn load_module(&self, image: &Arc<Image>, options: JitOptions) -> Result<Box<dyn Module>>;
+}
+
+/// A context's memory. The caller frees nothing that queued work still uses.
+pub trait Memory {
+    /// Bytes that the processor could still give.
+    fn available(&self) -> Result<u64>;
+
+    fn allocate(&self, bytes: u64) -> Result<u64>;
+
+    /// Memory that the host and every device can use. `flags` are those of `cuMemAllocManaged`.
+    fn allocate_managed(&self, bytes: u64, flags: u32) -> Result<u64>;
+
+    /// Frees device or managed memory, and judges the address.
+    fn free(&self, address: u64) -> Result<()>;
+
+    /// Pinned memory that every device can use. `flags` are those of `cuMemHostAlloc`.
+    fn allocate_host(&self, bytes: u64, flags: u32) -> Result<u64>;
+
+    fn free_host(&self, address: u64) -> Result<()>;
+
+    /// Pins the program's memory, and gives the address by which kernels reach it.
+    fn register(&self, range: Range<u64>, flags: u32) -> Result<u64>;
+
+    fn unregister(&self, address: u64) -> Result<()>;
+
+    /// Whether a forwarded call made `address` something other than pageable memory.
+    fn is_foreign(&self, _address: u64) -> bool {
+        false
+    }
+
+    /// Addresses with nothing behind them, aligned to [`GRANULE`].
+    fn reserve(&self, bytes: u64) -> Result<u64>;
+
+    fn unreserve(&self, range: Range<u64>);
+
+    /// Backs reserved granules with this device's memory, which `peers` may copy directly.
+    fn map(&self, range: Range<u64>, peers: &[&Identity]) -> Result<()>;
+
+    /// Undoes one `map`.
+    fn unmap(&self, range: Range<u64>);
+}
+
+pub trait Queue: Send + Sync {
+    fn handle(&self) -> Handle;
+
+    /// Judges the launch against the function's limits.
+    fn launch(&self, function: &dyn Function, launch: &Launch<'_>) -> Result<()>;
+
+    fn copy(&self, copy: &Copy) -> Result<()>;
+
+    fn fill(&self, fill: &Fill) -> Result<()>;
+
+    fn call_host(&self, call: HostCall) -> Result<()>;
+
+    /// Makes `event` stand for the work queued so far.
+    fn record(&self, event: &dyn Event) -> Result<()>;
+
+    /// Holds later work until what `event` stands for now has finished.
+    fn wait(&self, event: &dyn Event) -> Result<()>;
+
+    fn is_idle(&self) -> Result<bool>;
+
+    fn synchronize(&self) -> Result<()>;
+
+    /// Whether a forwarded call has made the queue record work instead of running it.
+    fn is_capturing(&self) -> bool {
+        false
+    }
+}
+
+pub trait Event: Any + Send + Sync {
+    fn handle(&self) -> Handle;
+
+    /// An event that was never recorded is done.
+    fn is_done(&self) -> Result<bool>;
+
+    fn synchronize(&self) -> Result<()>;
+
+    /// Judges both events.
+    fn milliseconds_since(&self, start: &dyn Event) -> Result<f32>;
+}
+
+/// Code that belongs to no context.
+pub trait Library: Send + Sync {
+    fn handle(&self) -> Handle;
+
+    fn kernel(&self, name: &str) -> Result<Handle>;
+
+    fn kernel_names(&self) -> Result<Vec<String>>;
+
+    /// A `__managed__` variable, which is one object for all devices.
+    fn managed_variable(&self, name: &str) -> Result<Variable>;
+
+    /// The library in `context`, with variables that no other context shares.
+    fn instantiate(&self, context: &dyn Context) -> Result<Box<dyn Module>>;
+}
+
+/// Code in one context.
+pub trait Module: Send + Sync {
+    fn handle(&self) -> Handle;
+
+    fn function(&self, name: &str) -> Result<Arc<dyn Function>>;
+
+    fn function_names(&self) -> Result<Vec<String>>;
+
+    fn variable(&self, name: &str) -> Result<Variable>;
+}
+
+/// A kernel in one context. It keeps its module's code and variables alive.
+pub trait Function: Any + Send + Sync {
+    fn handle(&self) -> Handle;
+
+    /// Where each parameter lies in a launch's packed parameters.
+    fn params(&self) -> &[Range<usize>];
+
+    fn attribute(&self, attribute: FunctionAttribute) -> Result<i32>;
+
+    /// Judges the value.
+    fn set(&self, setting: FunctionSetting, value: i32) -> Result<()>;
+
+    /// How many such blocks one multiprocessor holds at once.
+    fn max_active_blocks(&self, threads: i32, shared_bytes: u64, flags: u32) -> Result<i32>;
+}

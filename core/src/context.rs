@@ -1,0 +1,294 @@
+//! A context's life, its settings, and its ties to other contexts.
+
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+
+use parking_lot::{Mutex, RwLock};
+use troika_topology::DeviceId;
+
+use crate::backend::{self, ContextKind, ContextSetting, Handle, QueueOptions};
+use crate::machine::Machine;
+use crate::merged::Merged;
+use crate::{Code, Result, Stream};
+
+const FLAGS_MASK: u32 = 0xff;
+/// Every context can map host memory, and says so whatever it was asked.
+const MAP_HOST: u32 = 0x08;
+
+pub struct Context {
+    pub(crate) machine: Arc<Machine>,
+    pub(crate) device: DeviceId,
+    pub(crate) native: Arc<dyn backend::Context>,
+    kind: ContextKind,
+    flags: AtomicU32,
+    /// The count of retains. Its lock is also held to activate and to reset.
+    retains: Mutex<u32>,
+    /// Present while the context is active.
+    legacy: RwLock<Option<Arc<Stream>>>,
+    /// The other streams, with those that are destroyed and still busy.
+    pub(crate) streams: RwLock<Vec<Arc<Stream>>>,
+    /// What streams that do not exist yet must wait for.
+    pub(crate) barrier: Mutex<Option<Arc<dyn backend::Event>>>,
+    /// Contexts whose memory this one's kernels may use.
+    peers: Mutex<Vec<Arc<Context>>>,
+    /// Contexts whose work may use this one's memory.
+    visitors: Mutex<Vec<Weak<Context>>>,
+}
+
+impl Context {
+    pub(crate) fn open(
+        machine: &Arc<Machine>,
+        device: DeviceId,
+        kind: ContextKind,
+    ) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self {
+            native: machine.backend(device).open_context(kind)?,
+            machine: Arc::clone(machine),
+            device,
+            kind,
+            flags: AtomicU32::new(0),
+            retains: Mutex::new(0),
+            legacy: RwLock::new(None),
+            streams: RwLock::default(),
+            barrier: Mutex::new(None),
+            peers: Mutex::default(),
+            visitors: Mutex::default(),
+        }))
+    }
+
+    pub fn handle(&self) -> Handle {
+        self.native.handle()
+    }
+
+    /// The ordinal of its device.
+    pub fn ordinal(&self) -> i32 {
+        self.device.0.into()
+    }
+
+    pub fn is_primary(&self) -> bool {
+        self.kind == ContextKind::Primary
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.legacy.read().is_some()
+    }
+
+    /// Makes this the calling thread's context for forwarded calls, or makes it have none.
+    pub fn bind(&self, current: bool) -> Result<()> {
+        self.native.bind(current)
+    }
+
+    pub fn retain(self: &Arc<Self>) -> Result<()> {
+        let mut retains = self.retains.lock();
+        self.activate()?;
+        *retains += 1;
+        Ok(())
+    }
+
+    /// Undoes a retain, and tells whether it was the last: then the caller resets the context.
+    pub fn release(&self) -> Result<bool> {
+        let mut retains = self.retains.lock();
+        *retains = retains.checked_sub(1).ok_or(Code::INVALID_CONTEXT)?;
+        Ok(*retains == 0)
+    }
+
+    /// The legacy default stream. A context that was reset while retained starts afresh.
+    pub fn legacy_stream(self: &Arc<Self>) -> Result<Arc<Stream>> {
+        if let Some(stream) = self.legacy_if_active() {
+            return Ok(stream);
+        }
+        let retains = self.retains.lock();
+        Code::CONTEXT_IS_DESTROYED.unless(*retains > 0)?;
+        self.activate()
+    }
+
+    pub(crate) fn legacy_if_active(&self) -> Option<Arc<Stream>> {
+        self.legacy.read().clone()
+    }
+
+    /// The back end's context, once it is sure to be active.
+    pub(crate) fn active(self: &Arc<Self>) -> Result<&dyn backend::Context> {
+        self.legacy_stream()?;
+        Ok(&*self.native)
+    }
+
+    fn activate(self: &Arc<Self>) -> Result<Arc<Stream>> {
+        if let Some(stream) = self.legacy_if_active() {
+            return Ok(stream);
+        }
+        self.native.activate()?;
+        let others = self.machine.enlist(self);
+        let start = || -> Result<_> {
+            if self.flags.load(Relaxed) != 0 {
+                self.apply_flags()?;
+            }
+            let merged = Merged::for_context(self, &others)?;
+            let queue = self.native.legacy_queue()?;
+            Ok(Stream::new(self, merged, queue, None))
+        };
+        let stream = start().inspect_err(|_| {
+            self.machine.delist(self);
+            self.native.reset();
+        })?;
+        *self.legacy.write() = Some(Arc::clone(&stream));
+        Ok(stream)
+    }
+
+    /// Waits for the context's work and frees its memory and streams. The
+    /// caller has already dropped its own events, streams and modules.
+    pub fn reset(self: &Arc<Self>) {
+        let _retains = self.retains.lock();
+        if !self.is_active() {
+            return;
+        }
+        // A fault is no obstacle: this is how a program gets rid of one.
+        let _ = self.wait_for_users();
+        self.free_everything();
+        self.machine.delist(self);
+        for other in self.machine.active_contexts() {
+            other.peers.lock().retain(|peer| !Arc::ptr_eq(peer, self));
+            for stream in other.all_streams() {
+                stream.forget_peer(self);
+            }
+        }
+        self.all_streams().iter().for_each(|stream| stream.close());
+        self.streams.write().clear();
+        self.legacy.write().take();
+        self.barrier.lock().take();
+        self.peers.lock().clear();
+        self.visitors.lock().clear();
+        self.native.reset();
+    }
+
+    pub fn synchronize(self: &Arc<Self>) -> Result<()> {
+        self.legacy_stream()?;
+        self.wait_for_work()
+    }
+
+    pub(crate) fn wait_for_work(&self) -> Result<()> {
+        let Some(legacy) = self.legacy_if_active() else {
+            return Ok(());
+        };
+        let elsewhere = legacy.merged.as_deref().map_or(Ok(()), Merged::synchronize);
+        let here = self.native.synchronize();
+        self.reap_streams();
+        elsewhere.and(here)
+    }
+
+    /// Waits for all work that may use this context's memory.
+    pub(crate) fn wait_for_users(&self) -> Result<()> {
+        let visitors = self.visitors.lock().clone();
+        for visitor in visitors.iter().filter_map(Weak::upgrade) {
+            // Its faults are reported by its own calls.
+            let _ = visitor.wait_for_work();
+        }
+        self.wait_for_work()
+    }
+
+    pub(crate) fn admit(&self, visitor: &Arc<Self>) {
+        if std::ptr::eq(self, &**visitor) {
+            return;
+        }
+        let mut visitors = self.visitors.lock();
+        if !visitors
+            .iter()
+            .any(|known| known.as_ptr() == Arc::as_ptr(visitor))
+        {
+            visitors.retain(|known| known.strong_count() > 0);
+            visitors.push(Arc::downgrade(visitor));
+        }
+    }
+
+    pub(crate) fn merged(&self) -> Option<Arc<Merged>> {
+        self.legacy.read().as_ref()?.merged.clone()
+    }
+
+    pub(crate) fn stay_home(&self, reason: &'static str) -> Result<()> {
+        self.merged()
+            .map_or(Ok(()), |merged| merged.stay_home(reason))
+    }
+
+    pub fn flags(&self) -> u32 {
+        self.flags.load(Relaxed) | MAP_HOST
+    }
+
+    pub fn set_flags(&self, flags: u32) -> Result<()> {
+        Code::INVALID_VALUE.unless(flags & !FLAGS_MASK == 0)?;
+        self.flags.store(flags, Relaxed);
+        if self.is_active() {
+            self.apply_flags()
+        } else {
+            Ok(())
+        }
+    }
+
+    fn apply_flags(&self) -> Result<()> {
+        let flags = self.flags.load(Relaxed) & !MAP_HOST;
+        self.native.set(ContextSetting::Flags, flags.into())
+    }
+
+    pub fn setting(self: &Arc<Self>, setting: ContextSetting) -> Result<u64> {
+        self.active()?.setting(setting)
+    }
+
+    pub fn set(self: &Arc<Self>, setting: ContextSetting, value: u64) -> Result<()> {
+        self.active()?.set(setting, value)?;
+        self.merged()
+            .map_or(Ok(()), |merged| merged.set(setting, value))
+    }
+
+    pub fn priority_range(self: &Arc<Self>) -> Result<(i32, i32)> {
+        self.active()?.priority_range()
+    }
+
+    pub fn create_stream(self: &Arc<Self>, mut options: QueueOptions) -> Result<Arc<Stream>> {
+        let merged = self.legacy_stream()?.merged.clone();
+        self.reap_streams();
+        let (least, greatest) = self.native.priority_range()?;
+        options.priority = options.priority.max(greatest).min(least);
+        let queue = self.native.create_queue(options)?;
+        if let Some(barrier) = &*self.barrier.lock() {
+            queue.wait(&**barrier)?;
+        }
+        let stream = Stream::new(self, merged, queue, Some(options));
+        self.streams.write().push(Arc::clone(&stream));
+        Ok(stream)
+    }
+
+    pub(crate) fn all_streams(&self) -> Vec<Arc<Stream>> {
+        let mut streams = self.streams.read().clone();
+        streams.extend(self.legacy_if_active());
+        streams
+    }
+
+    /// Lets go of destroyed streams that have finished their work.
+    pub(crate) fn reap_streams(&self) {
+        let finished: Vec<_> = {
+            let mut streams = self.streams.write();
+            streams
+                .extract_if(.., |stream| stream.is_finished())
+                .collect()
+        };
+        finished.iter().for_each(|stream| stream.retire());
+    }
+
+    pub fn enable_peer_access(self: &Arc<Self>, peer: &Arc<Self>) -> Result<()> {
+        let (native, peer_native) = (self.active()?, peer.active()?);
+        Code::PEER_ACCESS_UNSUPPORTED.unless(self.machine.can_access(self.device, peer.device))?;
+        let mut peers = self.peers.lock();
+        Code::PEER_ACCESS_ALREADY_ENABLED.unless(!peers.iter().any(|p| Arc::ptr_eq(p, peer)))?;
+        native.access_peer(peer_native, true)?;
+        peers.push(Arc::clone(peer));
+        peer.admit(self);
+        Ok(())
+    }
+
+    pub fn disable_peer_access(&self, peer: &Arc<Self>) -> Result<()> {
+        let mut peers = self.peers.lock();
+        let index = peers.iter().position(|known| Arc::ptr_eq(known, peer));
+        let index = index.ok_or(Code::PEER_ACCESS_NOT_ENABLED)?;
+        self.native.access_peer(&*peer.native, false)?;
+        peers.swap_remove(index);
+        Ok(())
+    }
+}

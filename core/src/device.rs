@@ -1,0 +1,152 @@
+//! The devices as the program sees them.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use troika_topology::{DeviceId, Topology};
+
+use crate::backend::{Attribute, Backend, ContextKind, Identity, JitOptions, Vendor};
+use crate::machine::Machine;
+use crate::{Allocation, Code, Context, Image, Library, Report, Result, Settings};
+
+/// Limits on a launch, of which the merged device reports the weakest: threads,
+/// block and grid dimensions, shared and constant memory, and registers.
+const LAUNCH_LIMITS: [i32; 14] = [1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 39, 81, 82, 97];
+
+/// Everything that one process has.
+pub struct Runtime {
+    machine: Arc<Machine>,
+    devices: Vec<Device>,
+}
+
+impl Runtime {
+    /// `backends` holds at least one device, and at most `MAX_DEVICES`.
+    pub fn new(backends: Vec<Box<dyn Backend>>, settings: &Settings) -> Self {
+        let machine = Arc::new(Machine::new(backends, settings));
+        let visible = machine
+            .devices()
+            .filter(|&id| settings.merge.is_none() || id == DeviceId::HOME);
+        let devices = visible.map(|id| Device {
+            machine: Arc::clone(&machine),
+            id,
+            primary: Mutex::new(None),
+        });
+        Self {
+            devices: devices.collect(),
+            machine,
+        }
+    }
+
+    /// The devices that the program sees, by ordinal.
+    pub fn devices(&self) -> &[Device] {
+        &self.devices
+    }
+
+    pub fn device(&self, ordinal: i32) -> Result<&Device> {
+        let device = usize::try_from(ordinal)
+            .ok()
+            .and_then(|i| self.devices.get(i));
+        device.ok_or(Code::INVALID_DEVICE.into())
+    }
+
+    /// The devices that do the work, merged or not.
+    pub fn workers(&self) -> impl Iterator<Item = (DeviceId, &Identity)> {
+        let devices = self.machine.devices();
+        devices.map(|id| (id, self.machine.identity(id)))
+    }
+
+    pub fn topology(&self) -> &Topology {
+        &self.machine.topology
+    }
+
+    pub fn is_merged(&self) -> bool {
+        self.machine.merge.is_some()
+    }
+
+    pub fn load_library(&self, image: Arc<Image>, options: JitOptions) -> Result<Arc<Library>> {
+        let backend = self.machine.backend(DeviceId::HOME);
+        let native = backend.load_library(&image, options)?;
+        Ok(Library::new(Arc::clone(&self.machine), image, native))
+    }
+
+    /// The allocation that holds `address`.
+    pub fn allocation(&self, address: u64) -> Option<Arc<Allocation>> {
+        self.machine.allocations.containing(address)
+    }
+
+    /// Ends splitting for good, before a call that lets work run unseen.
+    pub fn stay_home(&self, reason: &'static str) -> Result<()> {
+        let contexts = self.machine.active_contexts();
+        contexts
+            .iter()
+            .try_for_each(|context| context.stay_home(reason))
+    }
+
+    pub fn report(&self) -> Report {
+        self.machine.counters.report()
+    }
+}
+
+/// One CUDA device: a worker, or all of them merged behind home.
+pub struct Device {
+    machine: Arc<Machine>,
+    id: DeviceId,
+    primary: Mutex<Option<Arc<Context>>>,
+}
+
+impl Device {
+    pub fn identity(&self) -> &Identity {
+        self.machine.identity(self.id)
+    }
+
+    pub fn name(&self) -> String {
+        let name = &self.identity().name;
+        match (self.machine.merge, self.machine.devices().count() - 1) {
+            (Some(_), others @ 1..) => format!("{name}, merged with {others} more"),
+            _ => name.clone(),
+        }
+    }
+
+    pub fn attribute(&self, attribute: Attribute) -> Result<i32> {
+        let identity = self.identity();
+        let of = |device| self.machine.backend(device).attribute(attribute);
+        match attribute {
+            Attribute::MULTIPROCESSORS => Ok(identity.multiprocessors as i32),
+            Attribute::PCI_DOMAIN => Ok(identity.pci[0]),
+            Attribute::PCI_BUS => Ok(identity.pci[1]),
+            Attribute::PCI_DEVICE => Ok(identity.pci[2]),
+            Attribute::COMPUTE_MAJOR => Ok(identity.compute_capability as i32 / 10),
+            Attribute::COMPUTE_MINOR => Ok(identity.compute_capability as i32 % 10),
+            Attribute(limit) if self.machine.merge.is_some() && LAUNCH_LIMITS.contains(&limit) => {
+                let mut devices = self.machine.devices();
+                devices.try_fold(i32::MAX, |least, device| Ok(least.min(of(device)?)))
+            }
+            _ => of(self.id),
+        }
+    }
+
+    pub fn can_access(&self, peer: &Self) -> bool {
+        self.machine.can_access(self.id, peer.id)
+    }
+
+    pub fn vendor(&self) -> Option<&dyn Vendor> {
+        self.machine.backend(self.id).vendor()
+    }
+
+    /// The primary context, which stays inactive until it is retained.
+    pub fn primary_context(&self) -> Result<Arc<Context>> {
+        let mut primary = self.primary.lock();
+        if let Some(context) = &*primary {
+            return Ok(Arc::clone(context));
+        }
+        let context = Context::open(&self.machine, self.id, ContextKind::Primary)?;
+        Ok(Arc::clone(primary.insert(context)))
+    }
+
+    pub fn create_context(&self, flags: u32) -> Result<Arc<Context>> {
+        let context = Context::open(&self.machine, self.id, ContextKind::Created)?;
+        context.set_flags(flags)?;
+        context.retain()?;
+        Ok(context)
+    }
+}

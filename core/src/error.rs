@@ -1,0 +1,89 @@
+//! CUDA's error codes, with the message that a user needs beside one.
+
+use std::fmt;
+use std::sync::Arc;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// A `CUresult`. Not an enum, since a vendor's driver may return any number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Code(pub u32);
+
+impl Code {
+    pub const INVALID_VALUE: Self = Self(1);
+    pub const OUT_OF_MEMORY: Self = Self(2);
+    pub const NOT_INITIALIZED: Self = Self(3);
+    pub const NO_DEVICE: Self = Self(100);
+    pub const INVALID_DEVICE: Self = Self(101);
+    pub const INVALID_IMAGE: Self = Self(200);
+    pub const INVALID_CONTEXT: Self = Self(201);
+    pub const NO_BINARY_FOR_GPU: Self = Self(209);
+    pub const UNSUPPORTED_LIMIT: Self = Self(215);
+    pub const PEER_ACCESS_UNSUPPORTED: Self = Self(217);
+    pub const INVALID_PTX: Self = Self(218);
+    pub const JIT_COMPILER_NOT_FOUND: Self = Self(221);
+    pub const FILE_NOT_FOUND: Self = Self(301);
+    pub const OPERATING_SYSTEM: Self = Self(304);
+    pub const INVALID_HANDLE: Self = Self(400);
+    pub const NOT_FOUND: Self = Self(500);
+    pub const NOT_READY: Self = Self(600);
+    pub const PEER_ACCESS_ALREADY_ENABLED: Self = Self(704);
+    pub const PEER_ACCESS_NOT_ENABLED: Self = Self(705);
+    pub const CONTEXT_IS_DESTROYED: Self = Self(709);
+    pub const ASSERT: Self = Self(710);
+    pub const HOST_MEMORY_ALREADY_REGISTERED: Self = Self(712);
+    pub const HOST_MEMORY_NOT_REGISTERED: Self = Self(713);
+    pub const LAUNCH_FAILED: Self = Self(719);
+    pub const NOT_SUPPORTED: Self = Self(801);
+    pub const UNKNOWN: Self = Self(999);
+
+    /// An error whose code would not tell a user enough. The message names the
+    /// thing, the cause and the way out.
+    pub fn because(self, message: impl fmt::Display) -> Error {
+        Error {
+            code: self,
+            message: Some(message.to_string().into()),
+        }
+    }
+
+    /// `Ok` if `condition` holds, else this code.
+    pub fn unless(self, condition: bool) -> Result<()> {
+        if condition { Ok(()) } else { Err(self.into()) }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error {
+    pub code: Code,
+    pub message: Option<Arc<str>>,
+}
+
+impl From<Code> for Error {
+    fn from(code: Code) -> Self {
+        Self {
+            code,
+            message: None,
+        }
+    }
+}
+
+impl Error {
+    /// The error as a user sees it on stderr, later lines indented under the first.
+    pub fn for_terminal(&self) -> String {
+        format!(
+            "troika: {}",
+            self.to_string().trim_end().replace('\n', "\n        ")
+        )
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.message {
+            Some(message) => f.write_str(message),
+            None => write!(f, "CUDA error {}", self.code.0),
+        }
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,245 @@
+//! Turns the nodes and edges of a planned batch into queue work and events.
+//!
+//! Each lane is a queue and each edge an event, so the devices order the work
+//! among themselves and the calling thread never waits for it.
+
+use std::collections::VecDeque;
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use troika_partitioner::{
+    Batch, Lane, Op, Place, Point, Rows, SLOT_BYTES, Slot, StreamId, Transfer,
+};
+use troika_topology::{DeviceId, Route};
+
+use crate::backend::{Context, Copy, Event, Queue, QueueOptions};
+use crate::event::NO_TIMING;
+use crate::machine::Machine;
+use crate::{Code, Error, Result};
+
+/// Events that a lane reuses in turn. Waiting for a point whose event has been
+/// reused means waiting for a later one, which is safe.
+const MARKS_PER_LANE: usize = 16;
+
+/// Whether the host ends of a batch's copies are pageable.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct HostEnds {
+    pub from_pageable: bool,
+    pub to_pageable: bool,
+}
+
+struct Site {
+    context: Arc<dyn Context>,
+    /// Added to the program's addresses to get this device's.
+    offset: u64,
+}
+
+struct LaneQueue {
+    queue: Arc<dyn Queue>,
+    context: Arc<dyn Context>,
+    issued: u64,
+    /// Events with the position that each was recorded at, oldest first.
+    marks: VecDeque<(u64, Arc<dyn Event>)>,
+}
+
+impl LaneQueue {
+    fn new(queue: Arc<dyn Queue>, context: &Arc<dyn Context>) -> Self {
+        Self {
+            queue,
+            context: Arc::clone(context),
+            issued: 0,
+            marks: VecDeque::new(),
+        }
+    }
+
+    /// The earliest event that follows `position`, recorded now if there is none.
+    fn mark(&mut self, position: u64) -> Result<Arc<dyn Event>> {
+        if let Some((_, event)) = self.marks.iter().find(|(at, _)| *at >= position) {
+            return Ok(Arc::clone(event));
+        }
+        let full = self.marks.len() == MARKS_PER_LANE;
+        let event = match full.then(|| self.marks.pop_front()).flatten() {
+            Some((_, oldest)) => oldest,
+            None => self.context.create_event(NO_TIMING)?,
+        };
+        self.queue.record(&*event)?;
+        self.marks.push_back((self.issued, Arc::clone(&event)));
+        Ok(event)
+    }
+}
+
+pub(crate) struct Executor {
+    machine: Arc<Machine>,
+    sites: FxHashMap<DeviceId, Site>,
+    lanes: FxHashMap<Lane, LaneQueue>,
+    slots: FxHashMap<Slot, u64>,
+}
+
+impl Executor {
+    pub fn new(machine: &Arc<Machine>) -> Self {
+        Self {
+            machine: Arc::clone(machine),
+            sites: FxHashMap::default(),
+            lanes: FxHashMap::default(),
+            slots: FxHashMap::default(),
+        }
+    }
+
+    /// Says where a device's lanes are made. The first context given for it stays.
+    pub fn add_device(&mut self, device: DeviceId, context: &Arc<dyn Context>, offset: u64) {
+        self.sites.entry(device).or_insert_with(|| Site {
+            context: Arc::clone(context),
+            offset,
+        });
+    }
+
+    pub fn uses(&self, context: &Arc<dyn Context>) -> bool {
+        self.sites
+            .values()
+            .any(|site| Arc::ptr_eq(&site.context, context))
+    }
+
+    pub fn add_stream(
+        &mut self,
+        stream: StreamId,
+        queue: &Arc<dyn Queue>,
+        context: &Arc<dyn Context>,
+    ) {
+        let lane = LaneQueue::new(Arc::clone(queue), context);
+        self.lanes.insert(Lane::Program(stream), lane);
+    }
+
+    pub fn remove_stream(&mut self, stream: StreamId) {
+        self.lanes.remove(&Lane::Program(stream));
+    }
+
+    /// The queues that the program does not know of.
+    pub fn own_queues(&self) -> impl Iterator<Item = (Lane, &Arc<dyn Queue>)> {
+        let own = self
+            .lanes
+            .iter()
+            .filter(|(lane, _)| !matches!(lane, Lane::Program(_)));
+        own.map(|(&lane, state)| (lane, &state.queue))
+    }
+
+    /// An event that is done once `point` is reached.
+    pub fn event_at(&mut self, point: Point) -> Result<Arc<dyn Event>> {
+        self.lane(point.lane)?.mark(point.position)
+    }
+
+    /// Issues a batch that has no part of a launch.
+    pub fn run_copies(&mut self, batch: &Batch, host: HostEnds) -> Result<()> {
+        self.run(batch, host, |_, _| Err(lost("a launch among copies")))
+    }
+
+    pub fn run(
+        &mut self,
+        batch: &Batch,
+        host: HostEnds,
+        mut launch_part: impl FnMut(DeviceId, &dyn Queue) -> Result<()>,
+    ) -> Result<()> {
+        // Earlier work is marked first, so that waiting for it never means waiting for this batch.
+        for step in batch.steps().filter(|step| step.node.op == Op::Retired) {
+            self.event_at(step.node.point)?;
+        }
+        for step in batch.steps().filter(|step| step.node.op != Op::Retired) {
+            let point = step.node.point;
+            let queue = Arc::clone(&self.lane(point.lane)?.queue);
+            for &earlier in &step.after {
+                queue.wait(&*self.event_at(earlier)?)?;
+            }
+            match &step.node.op {
+                Op::Part(device) => launch_part(*device, &*queue)?,
+                Op::Copy(transfer) => self.copy(&*queue, transfer, host)?,
+                Op::Marker | Op::Retired => {}
+            }
+            let lane = self.lane(point.lane)?;
+            lane.issued = point.position;
+            // A query must find the event of a finished part done, not just recorded.
+            if step.awaited || matches!(point.lane, Lane::Compute(_)) {
+                lane.mark(point.position)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn copy(&mut self, queue: &dyn Queue, transfer: &Transfer, host: HostEnds) -> Result<()> {
+        let Transfer { from, to, extent } = *transfer;
+        queue.copy(&Copy {
+            from: self.resolve(from, extent.width)?,
+            to: self.resolve(to, extent.width)?,
+            extent,
+            from_pageable: host.from_pageable && matches!(from, Place::Host(_)),
+            to_pageable: host.to_pageable && matches!(to, Place::Host(_)),
+        })?;
+        let route = match (from, to) {
+            (Place::Device(a, _), Place::Device(b, _)) if a != b => Route::Direct,
+            (Place::Slot(_), _) => Route::Staged,
+            _ => return Ok(()),
+        };
+        self.machine.counters.count_transfer(route, extent.bytes());
+        Ok(())
+    }
+
+    fn resolve(&mut self, place: Place, width: u64) -> Result<Rows> {
+        Ok(match place {
+            Place::Host(rows) => rows,
+            Place::Device(device, rows) => Rows {
+                start: rows.start.wrapping_add(site(&self.sites, device)?.offset),
+                pitch: rows.pitch,
+            },
+            Place::Slot(slot) => Rows {
+                start: match self.slots.entry(slot) {
+                    Entry::Occupied(entry) => *entry.get(),
+                    Entry::Vacant(entry) => {
+                        let memory = site(&self.sites, slot.source)?.context.memory();
+                        *entry.insert(memory.allocate_host(SLOT_BYTES, 0)?)
+                    }
+                },
+                pitch: width,
+            },
+        })
+    }
+
+    fn lane(&mut self, lane: Lane) -> Result<&mut LaneQueue> {
+        match (self.lanes.entry(lane), lane) {
+            (Entry::Occupied(entry), _) => Ok(entry.into_mut()),
+            (Entry::Vacant(_), Lane::Program(_)) => Err(Code::INVALID_HANDLE.into()),
+            (
+                Entry::Vacant(entry),
+                Lane::Compute(device) | Lane::Inbound(device) | Lane::Outbound(device),
+            ) => {
+                let context = &site(&self.sites, device)?.context;
+                let queue = context.create_queue(QueueOptions::default())?;
+                Ok(entry.insert(LaneQueue::new(queue, context)))
+            }
+        }
+    }
+}
+
+impl Drop for Executor {
+    fn drop(&mut self) {
+        // Errors here are faults that the program has been told of.
+        for (_, queue) in self.own_queues() {
+            let _ = queue.synchronize();
+        }
+        for (slot, &address) in &self.slots {
+            if let Ok(site) = site(&self.sites, slot.source) {
+                let _ = site.context.memory().free_host(address);
+            }
+        }
+    }
+}
+
+fn site(sites: &FxHashMap<DeviceId, Site>, device: DeviceId) -> Result<&Site> {
+    sites
+        .get(&device)
+        .ok_or_else(|| lost("work for an unknown device"))
+}
+
+fn lost(what: &str) -> Error {
+    Code::UNKNOWN.because(format!(
+        "the executor was given {what}. Please report this."
+    ))
+}

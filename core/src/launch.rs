@@ -1,0 +1,34 @@
+//! The start of a launch's path.
+
+use std::sync::Arc;
+
+use crate::backend::Launch;
+use crate::{Code, Function, Result, Stream};
+
+/// The limits of every CUDA device since compute capability 3.0.
+const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
+const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
+const MAX_THREADS: u64 = 1024;
+
+impl Stream {
+    pub fn launch(&self, function: &Function, launch: &Launch<'_>) -> Result<()> {
+        Code::INVALID_HANDLE.unless(Arc::ptr_eq(function.context(), &self.context))?;
+        let within = |sizes: [u32; 3], limits: [u32; 3]| {
+            (0..3).all(|axis| (1..=limits[axis]).contains(&sizes[axis]))
+        };
+        Code::INVALID_VALUE.unless(
+            within(launch.shape.grid, MAX_GRID)
+                && within(launch.shape.block, MAX_BLOCK)
+                && launch.threads_per_block() <= MAX_THREADS
+                && launch.params.len() >= function.param_bytes(),
+        )?;
+        self.in_order(|| match &self.merged {
+            Some(merged) => merged.launch(self, function, launch),
+            None => {
+                self.queue.launch(&*function.native, launch)?;
+                function.counters.count_explicit();
+                Ok(())
+            }
+        })
+    }
+}

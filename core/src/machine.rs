@@ -1,0 +1,103 @@
+//! The devices that do the work, and what every context shares.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use troika_partitioner::MergePolicy;
+use troika_topology::{DeviceId, Route, Topology};
+
+use crate::backend::{Backend, Identity};
+use crate::memory::Registry;
+use crate::report::Counters;
+use crate::{Code, Context, Result, Settings};
+
+pub(crate) struct Machine {
+    backends: Vec<Box<dyn Backend>>,
+    /// Bytes taken on each device. Slices share a memory, and only this keeps each to its share.
+    used: Vec<AtomicU64>,
+    pub topology: Topology,
+    pub merge: Option<MergePolicy>,
+    pub allocations: Registry,
+    pub counters: Counters,
+    contexts: Mutex<Vec<Weak<Context>>>,
+}
+
+impl Machine {
+    pub fn new(backends: Vec<Box<dyn Backend>>, settings: &Settings) -> Self {
+        let processors: Vec<_> = backends.iter().map(|b| &b.identity().processor).collect();
+        Self {
+            topology: Topology::new(settings.link.unwrap_or_default(), &processors),
+            used: backends.iter().map(|_| AtomicU64::new(0)).collect(),
+            backends,
+            merge: settings.merge,
+            allocations: Registry::default(),
+            counters: Counters::default(),
+            contexts: Mutex::default(),
+        }
+    }
+
+    pub fn devices(&self) -> impl Iterator<Item = DeviceId> + use<> {
+        DeviceId::first(self.backends.len())
+    }
+
+    pub fn backend(&self, device: DeviceId) -> &dyn Backend {
+        &*self.backends[device.index()]
+    }
+
+    pub fn identity(&self, device: DeviceId) -> &Identity {
+        self.backend(device).identity()
+    }
+
+    /// Whether copies go directly, both ways.
+    pub fn linked(&self, a: DeviceId, b: DeviceId) -> bool {
+        self.topology.route(a, b) == Route::Direct && self.topology.route(b, a) == Route::Direct
+    }
+
+    pub fn can_access(&self, device: DeviceId, peer: DeviceId) -> bool {
+        device != peer
+            && self.linked(device, peer)
+            && self.backend(device).can_access(self.identity(peer))
+    }
+
+    pub fn unused_bytes(&self, device: DeviceId) -> u64 {
+        let used = self.used[device.index()].load(Relaxed);
+        self.identity(device).memory_bytes.saturating_sub(used)
+    }
+
+    /// Counts `bytes` against the device's memory, if they fit and `take` succeeds.
+    pub fn charge<T>(
+        &self,
+        device: DeviceId,
+        bytes: u64,
+        take: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let total = self.identity(device).memory_bytes;
+        let fits = |used: u64| used.checked_add(bytes).filter(|&sum| sum <= total);
+        let charged = self.used[device.index()].fetch_update(Relaxed, Relaxed, fits);
+        Code::OUT_OF_MEMORY.unless(charged.is_ok())?;
+        take().inspect_err(|_| self.refund(device, bytes))
+    }
+
+    pub fn refund(&self, device: DeviceId, bytes: u64) {
+        self.used[device.index()].fetch_sub(bytes, Relaxed);
+    }
+
+    /// Lists a context as active, and returns the others that are.
+    pub fn enlist(&self, context: &Arc<Context>) -> Vec<Arc<Context>> {
+        let mut contexts = self.contexts.lock();
+        let others = contexts.iter().filter_map(Weak::upgrade).collect();
+        contexts.push(Arc::downgrade(context));
+        others
+    }
+
+    pub fn delist(&self, context: &Context) {
+        let mut contexts = self.contexts.lock();
+        contexts.retain(|listed| !std::ptr::eq(listed.as_ptr(), context));
+    }
+
+    pub fn active_contexts(&self) -> Vec<Arc<Context>> {
+        let contexts = self.contexts.lock();
+        contexts.iter().filter_map(Weak::upgrade).collect()
+    }
+}

@@ -1,0 +1,196 @@
+//! What is worked out once for a kernel: its summary, its plans and its rewritten copies.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use troika_partitioner::{Footprint, LaunchShape, Split, plan_launch};
+use troika_ptx::analysis::{Summary, summarize};
+use troika_ptx::{ImageError, ir, rewrite};
+
+use super::arena::Arena;
+use super::workers::Workers;
+use crate::backend::{self, FunctionAttribute, FunctionSetting, JitOptions, Launch};
+use crate::{Function, Image, PtxError, Result};
+
+/// Plans kept for a kernel. A program that cycles through more replans them.
+const PLANS_KEPT: usize = 256;
+
+pub(crate) enum SplitKernel {
+    Readable(Box<Readable>),
+    /// Nothing is known of what it touches, for this reason.
+    Opaque(&'static str),
+}
+
+pub(crate) struct Readable {
+    ptx: Arc<ir::Module>,
+    pub(super) summary: Summary,
+    plans: Mutex<Plans>,
+    rewritten: OnceLock<Option<Rewritten>>,
+}
+
+#[derive(Default)]
+struct Plans {
+    /// The allocations that they were made for.
+    generation: u64,
+    by_shape: FxHashMap<LaunchShape, FxHashMap<Box<[u8]>, Arc<Plan>>>,
+    count: usize,
+}
+
+pub(super) struct Plan {
+    /// What the launch touches when it runs whole. `None` is anything.
+    pub whole: Option<Footprint>,
+    pub split: std::result::Result<Split, String>,
+    pub instructions: u64,
+    /// Whether every device has memory behind what its part touches.
+    pub backed: AtomicBool,
+}
+
+/// The kernel for a part of a grid, on each device.
+pub(super) struct Rewritten {
+    pub functions: Vec<Arc<dyn backend::Function>>,
+    max_threads: u64,
+    /// The original's settings that have been copied, and the shared memory that all then allow.
+    settings: Mutex<(Vec<(FunctionSetting, i32)>, u32)>,
+}
+
+impl SplitKernel {
+    pub(super) fn analyse(function: &Function, workers: &Workers) -> Self {
+        let capabilities = workers
+            .iter()
+            .map(|(d, _)| workers.machine.identity(d).compute_capability);
+        let ptx = match function.image.ptx(capabilities.min().unwrap_or(0)) {
+            Ok(ptx) => ptx,
+            Err(error) => {
+                return Self::Opaque(match *error {
+                    PtxError::Image(ImageError::NoPtx { .. }) => "the kernel has no PTX",
+                    PtxError::Image(ImageError::TooNew { .. }) => {
+                        "the kernel's PTX is newer than a device"
+                    }
+                    _ => "the kernel's PTX cannot be read",
+                });
+            }
+        };
+        // `__CUDA_ARCH__` can make them different programs, and the analysis sees only the PTX.
+        if function.attribute(FunctionAttribute::PTX_VERSION) != Ok(ptx.target.sm as i32) {
+            return Self::Opaque("the kernel's machine code was not built from its PTX");
+        }
+        Self::Readable(Box::new(Readable {
+            summary: summarize(&ptx, &function.name().to_string_lossy()),
+            ptx,
+            plans: Mutex::default(),
+            rewritten: OnceLock::new(),
+        }))
+    }
+}
+
+impl Readable {
+    pub(super) fn plan(&self, launch: &Launch<'_>, arena: &Arena, workers: &Workers) -> Arc<Plan> {
+        let mut plans = self.plans.lock();
+        if plans.generation != arena.generation() || plans.count > PLANS_KEPT {
+            *plans = Plans {
+                generation: arena.generation(),
+                ..Plans::default()
+            };
+        }
+        let known = plans.by_shape.entry(launch.shape).or_default();
+        if let Some(plan) = known.get(launch.params) {
+            return Arc::clone(plan);
+        }
+        let weights = workers
+            .iter()
+            .map(|(d, _)| workers.machine.identity(d).multiprocessors);
+        let weights: Vec<_> = weights.collect();
+        let plan = plan_launch(&self.summary, launch.shape, launch.params, arena, &weights);
+        let plan = Arc::new(Plan {
+            // A launch can be refused after home has been readied for it, so
+            // nothing is taken to be overwritten.
+            whole: plan.whole.map(|whole| Footprint {
+                must_write: Vec::new(),
+                ..whole
+            }),
+            split: plan.split.map_err(|reason| reason.to_string()),
+            instructions: plan.instructions,
+            backed: AtomicBool::new(false),
+        });
+        known.insert(launch.params.into(), Arc::clone(&plan));
+        plans.count += 1;
+        plan
+    }
+
+    /// Compiles on first use. `None` if a device cannot.
+    pub(super) fn rewritten(&self, function: &Function, workers: &Workers) -> Option<&Rewritten> {
+        let compile = || {
+            let name = function.name().to_string_lossy();
+            let image = Image::from_ptx(&rewrite::for_part(&self.ptx, &name).ok()?);
+            Rewritten::load(&image, &name, function, workers).ok()
+        };
+        self.rewritten.get_or_init(compile).as_ref()
+    }
+}
+
+impl Rewritten {
+    fn load(
+        image: &Arc<Image>,
+        name: &str,
+        original: &Function,
+        workers: &Workers,
+    ) -> Result<Self> {
+        let functions = workers
+            .iter()
+            .map(|(_, context)| {
+                context
+                    .load_module(image, JitOptions::default())?
+                    .function(name)
+            })
+            .collect::<Result<Vec<_>>>()?;
+        let limit = |attribute| least(attribute, original, &functions);
+        Ok(Self {
+            max_threads: limit(FunctionAttribute::MAX_THREADS_PER_BLOCK)?.into(),
+            settings: Mutex::new((
+                Vec::new(),
+                limit(FunctionAttribute::MAX_DYNAMIC_SHARED_BYTES)?,
+            )),
+            functions,
+        })
+    }
+
+    /// Brings the copies' settings up to date, and tells whether all of them,
+    /// and the original, accept the launch.
+    pub fn accepts(&self, original: &Function, launch: &Launch<'_>) -> Result<bool> {
+        let (copied, max_shared) = &mut *self.settings.lock();
+        let settings = original.settings.lock();
+        if *copied != *settings {
+            for function in &self.functions {
+                for &(setting, value) in settings.iter() {
+                    function.set(setting, value)?;
+                }
+            }
+            *max_shared = least(
+                FunctionAttribute::MAX_DYNAMIC_SHARED_BYTES,
+                original,
+                &self.functions,
+            )?;
+            copied.clone_from(&settings);
+        }
+        let has_clusters = copied.iter().any(|&(setting, value)| {
+            let width = FunctionSetting::Attribute(FunctionAttribute::REQUIRED_CLUSTER_WIDTH);
+            setting == width && value != 0
+        });
+        Ok(!has_clusters
+            && launch.threads_per_block() <= self.max_threads
+            && launch.shared_bytes <= *max_shared)
+    }
+}
+
+fn least(
+    attribute: FunctionAttribute,
+    original: &Function,
+    copies: &[Arc<dyn backend::Function>],
+) -> Result<u32> {
+    let mut all = copies.iter().chain([&original.native]);
+    all.try_fold(u32::MAX, |least, function| {
+        Ok(least.min(function.attribute(attribute)?.max(0) as u32))
+    })
+}

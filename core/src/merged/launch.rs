@@ -1,0 +1,184 @@
+//! A launch on the merged device: split it, or run it whole and say why.
+
+use std::sync::atomic::Ordering;
+
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+use troika_partitioner::{LaunchShape, Split};
+use troika_topology::DeviceId;
+
+use super::arena::Arena;
+use super::kernel::{Plan, Readable, Rewritten};
+use super::{Merged, SplitKernel, State};
+use crate::backend::{Launch, LaunchAttribute, Queue};
+use crate::executor::HostEnds;
+use crate::stream::{Effect, Work};
+use crate::{Function, Result, Stream};
+
+enum Outcome<'a> {
+    Split,
+    Whole(&'a str),
+}
+
+impl Merged {
+    pub fn launch(&self, stream: &Stream, function: &Function, launch: &Launch<'_>) -> Result<()> {
+        let run_whole = |work, reason| {
+            self.on_home(stream, work, |queue| {
+                queue.launch(&*function.native, launch)
+            })?;
+            function.counters.count_unsplit(reason);
+            Ok(())
+        };
+        let opaque = Work::Opaque(Effect::Memory);
+        let home_only = self.lock()?.home_only;
+        let (None, Some(arena)) = (home_only, &self.arena) else {
+            return run_whole(opaque, home_only.unwrap_or(super::ONE_DEVICE));
+        };
+        let kernel = match function
+            .split
+            .get_or_init(|| SplitKernel::analyse(function, &self.workers))
+        {
+            SplitKernel::Readable(kernel) => kernel,
+            SplitKernel::Opaque(reason) => return run_whole(opaque, reason),
+        };
+        let plan = kernel.plan(launch, &arena.lock(), &self.workers);
+        match self.try_split(stream, function, launch, kernel, &plan, arena)? {
+            Outcome::Split => {
+                function.counters.count_split();
+                Ok(())
+            }
+            Outcome::Whole(reason) if kernel.summary.may_poll() => {
+                run_whole(Work::Opaque(Effect::Gate), reason)
+            }
+            Outcome::Whole(reason) => {
+                run_whole(plan.whole.as_ref().map_or(opaque, Work::Touches), reason)
+            }
+        }
+    }
+
+    fn try_split<'a>(
+        &self,
+        stream: &Stream,
+        function: &Function,
+        launch: &Launch<'_>,
+        kernel: &Readable,
+        plan: &'a Plan,
+        arena: &Mutex<Arena>,
+    ) -> Result<Outcome<'a>> {
+        use Outcome::Whole;
+
+        let split = match &plan.split {
+            Ok(split) => split,
+            Err(reason) => return Ok(Whole(reason)),
+        };
+        if !launch.attributes.iter().all(LaunchAttribute::is_hint) {
+            return Ok(Whole(
+                "the launch is cooperative, or has clusters or events of its own",
+            ));
+        }
+        let speed = self.workers.machine.identity(DeviceId::HOME).speed;
+        if !self
+            .policy
+            .splits(speed, plan.instructions, split.parts.len())
+        {
+            return Ok(Whole("the launch is too small to gain"));
+        }
+        // Asked before compiling too: loading a module can wait for the device.
+        if let Some(reason) = self.lock()?.obstacle(split) {
+            return Ok(Whole(reason));
+        }
+        let Some(rewritten) = kernel.rewritten(function, &self.workers) else {
+            return Ok(Whole("the rewritten kernel does not compile"));
+        };
+        if rewritten.accepts(function, launch) != Ok(true) {
+            return Ok(Whole(
+                "the rewritten kernel does not accept the launch's configuration",
+            ));
+        }
+        let Ok(offsets) = back_parts(&mut arena.lock(), plan, split) else {
+            return Ok(Whole("a device has no room for its share of the data"));
+        };
+
+        let mut state = self.lock()?;
+        if let Some(reason) = state.obstacle(split) {
+            return Ok(Whole(reason));
+        }
+        let batch = state.planner.split(stream.id, &split.parts);
+        let issued = state
+            .executor
+            .run(&batch, HostEnds::default(), |device, queue| {
+                let offset = offsets[device.index()];
+                launch_part(queue, rewritten, launch, split, device, offset)
+            });
+        state.keep_fault(issued).map(|()| Outcome::Split)
+    }
+}
+
+impl State {
+    /// Why nothing may leave home at this moment.
+    fn obstacle(&mut self, split: &Split) -> Option<&'static str> {
+        if self.home_only.is_some() {
+            self.home_only
+        } else if self.is_gated() {
+            Some("unfinished work may be waiting for the host or another stream")
+        } else if self.planner.must_stay_home(&split.parts) {
+            Some("another thread is issuing work on the same memory")
+        } else {
+            None
+        }
+    }
+}
+
+/// Gives each device memory for its part, and returns the offset of each one's mirror.
+fn back_parts(arena: &mut Arena, plan: &Plan, split: &Split) -> Result<SmallVec<[u64; 8]>> {
+    let devices = || DeviceId::first(split.parts.len());
+    if !plan.backed.load(Ordering::Relaxed) {
+        for (device, part) in devices().zip(&split.parts).skip(1) {
+            for &region in part
+                .footprint
+                .may_read
+                .iter()
+                .chain(&part.footprint.may_write)
+            {
+                arena.back(device, region)?;
+            }
+        }
+        plan.backed.store(true, Ordering::Relaxed);
+    }
+    Ok(devices().map(|device| arena.offset(device)).collect())
+}
+
+/// Launches a device's blocks, with the pointers moved to its mirror.
+fn launch_part(
+    queue: &dyn Queue,
+    rewritten: &Rewritten,
+    whole: &Launch<'_>,
+    split: &Split,
+    device: DeviceId,
+    offset: u64,
+) -> Result<()> {
+    let part = &split.parts[device.index()];
+    let function = &*rewritten.functions[device.index()];
+    let layout = function.params();
+    let mut params = SmallVec::<[u8; 256]>::from_slice(whole.params);
+    params.resize(layout.last().map_or(0, |last| last.end), 0);
+    for &at in &split.pointer_offsets {
+        if let Some(word) = params[at..].first_chunk_mut() {
+            *word = u64::from_ne_bytes(*word).wrapping_add(offset).to_ne_bytes();
+        }
+    }
+    let appended = part.first_block.into_iter().chain(whole.shape.grid);
+    for (slot, value) in layout.iter().rev().zip(appended.rev()) {
+        params[slot.clone()].copy_from_slice(&value.to_ne_bytes());
+    }
+    let launch = Launch {
+        shape: LaunchShape {
+            grid: part.blocks,
+            block: whole.shape.block,
+        },
+        shared_bytes: whole.shared_bytes,
+        attributes: &[],
+        params: &params,
+    };
+    queue.launch(function, &launch)
+}

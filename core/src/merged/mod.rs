@@ -1,0 +1,254 @@
+//! The merged device of one context: keeps the devices' copies of memory coherent.
+
+mod arena;
+mod kernel;
+mod launch;
+mod workers;
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use parking_lot::{Mutex, MutexGuard};
+use rustc_hash::FxHashMap;
+use troika_partitioner::{Batch, Footprint, Lane, MergePolicy, MergedPlanner, StreamId};
+
+use self::arena::Arena;
+pub(crate) use self::kernel::SplitKernel;
+use self::workers::Workers;
+use crate::backend::{ContextSetting, Event, Queue};
+use crate::event::NO_TIMING;
+use crate::executor::{Executor, HostEnds};
+use crate::stream::{Effect, Work};
+use crate::{Context, Error, Result, Stream};
+
+const ONE_DEVICE: &str = "there is only one device";
+const SEVERAL_CONTEXTS: &str = "the program has several contexts";
+
+pub(crate) struct Merged {
+    policy: MergePolicy,
+    state: Mutex<State>,
+    /// `None` if nothing was ever going to be split.
+    arena: Option<Mutex<Arena>>,
+    workers: Arc<Workers>,
+}
+
+/// Planning and issuing happen under one lock, so that work reaches the
+/// devices in the order in which it was planned.
+struct State {
+    planner: MergedPlanner,
+    executor: Executor,
+    /// For each stream, the end of its last work that may wait for later work.
+    gates: FxHashMap<StreamId, Arc<dyn Event>>,
+    /// Why everything now runs on home for good, unplanned.
+    home_only: Option<&'static str>,
+    /// A batch failed half way, so the directory no longer tells the truth.
+    fault: Option<Error>,
+}
+
+impl State {
+    fn run(&mut self, batch: &Batch) -> Result<()> {
+        let result = self.executor.run_copies(batch, HostEnds::default());
+        self.keep_fault(result)
+    }
+
+    fn keep_fault<T>(&mut self, result: Result<T>) -> Result<T> {
+        result.inspect_err(|error| self.fault = Some(error.clone()))
+    }
+
+    /// Whether unfinished work may be waiting for work that is still to come.
+    ///
+    /// Until it finishes, all data is on home and everything runs there, on the
+    /// program's own streams. So we add no edge that one GPU would not have.
+    fn is_gated(&mut self) -> bool {
+        self.gates.retain(|_, gate| gate.is_done() == Ok(false));
+        !self.gates.is_empty()
+    }
+}
+
+impl Merged {
+    /// `None` in explicit mode. `others` are the contexts that are already active.
+    pub fn for_context(context: &Context, others: &[Arc<Context>]) -> Result<Option<Arc<Self>>> {
+        let machine = &context.machine;
+        let Some(policy) = machine.merge else {
+            return Ok(None);
+        };
+        // Contexts can use each other's memory, and each would have its own directory.
+        for other in others {
+            other.stay_home(SEVERAL_CONTEXTS)?;
+        }
+        let home_only = match (machine.devices().count(), others) {
+            (1, _) => Some(ONE_DEVICE),
+            (_, []) => None,
+            _ => Some(SEVERAL_CONTEXTS),
+        };
+        let workers = Arc::new(Workers::open(context, home_only.is_none())?);
+        let arena = home_only
+            .is_none()
+            .then(|| Arena::reserve(&workers))
+            .transpose()?;
+        let mut executor = Executor::new(machine);
+        for (device, context) in workers.iter() {
+            let offset = arena.as_ref().map_or(0, |arena| arena.offset(device));
+            executor.add_device(device, context, offset);
+        }
+        let state = State {
+            planner: MergedPlanner::new(machine.topology.clone()),
+            executor,
+            gates: FxHashMap::default(),
+            home_only,
+            fault: None,
+        };
+        Ok(Some(Arc::new(Self {
+            policy,
+            state: Mutex::new(state),
+            arena: arena.map(Mutex::new),
+            workers,
+        })))
+    }
+
+    fn lock(&self) -> Result<MutexGuard<'_, State>> {
+        let state = self.state.lock();
+        state.fault.clone().map_or(Ok(state), Err)
+    }
+
+    pub fn add_stream(&self, stream: StreamId, queue: &Arc<dyn Queue>) {
+        let executor = &mut self.state.lock().executor;
+        executor.add_stream(stream, queue, self.workers.home());
+    }
+
+    pub fn remove_stream(&self, stream: StreamId) {
+        let mut state = self.state.lock();
+        state.planner.remove_stream(stream);
+        state.executor.remove_stream(stream);
+        state.gates.remove(&stream);
+    }
+
+    /// `None` if this context has no arena.
+    pub fn allocate(&self, bytes: u64) -> Option<Result<u64>> {
+        Some(self.arena.as_ref()?.lock().allocate(bytes))
+    }
+
+    /// Frees idle memory, if it is the arena's.
+    pub fn free(&self, start: u64) -> bool {
+        let Some(arena) = &self.arena else {
+            return false;
+        };
+        // The directory forgets first: another thread may get the addresses at once.
+        let Some(range) = arena.lock().starting_at(start) else {
+            return false;
+        };
+        self.state.lock().planner.free(range);
+        arena.lock().free(start);
+        true
+    }
+
+    /// Issues work on the program's own stream, once home holds what it needs.
+    /// No lock is held during `issue`, which may block.
+    pub fn on_home<T>(
+        &self,
+        stream: &Stream,
+        work: Work<'_>,
+        issue: impl FnOnce(&dyn Queue) -> Result<T>,
+    ) -> Result<T> {
+        let is_gate = matches!(work, Work::Opaque(Effect::Gate));
+        let joined = (is_gate || matches!(work, Work::Signals)).then(|| covered_ids(stream));
+        let ticket = {
+            let mut state = self.lock()?;
+            if state.home_only.is_some() {
+                drop(state);
+                return issue(&*stream.queue);
+            }
+            if let Some(streams) = &joined {
+                let batch = state.planner.join(stream.id, streams);
+                state.run(&batch)?;
+            }
+            let (ticket, batch) = state.planner.begin_on_home(stream.id, &footprint(work));
+            state.run(&batch)?;
+            ticket
+        };
+        let result = issue(&*stream.queue);
+
+        let mut state = self.lock()?;
+        let batch = state.planner.finish_on_home(ticket);
+        state.run(&batch)?;
+        if is_gate && state.home_only.is_none() {
+            let gate = self.workers.home().create_event(NO_TIMING);
+            let gate = gate.and_then(|gate| stream.queue.record(&*gate).map(|()| gate));
+            let gate = state.keep_fault(gate)?;
+            state.gates.insert(stream.id, gate);
+        } else if matches!(work, Work::Signals | Work::Waits) {
+            let batch = state.planner.fence(stream.id);
+            state.run(&batch)?;
+        }
+        result
+    }
+
+    /// Brings everything to home, where all later work runs.
+    pub fn stay_home(&self, reason: &'static str) -> Result<()> {
+        let mut state = self.lock()?;
+        if state.home_only.is_some() {
+            return Ok(());
+        }
+        let batch = state.planner.gather();
+        state.run(&batch)?;
+        // The lock is held so that no thread runs ahead of the copies. They
+        // cannot be waiting for it: our own queues are never behind a gate.
+        let finished = (state.executor.own_queues()).try_for_each(|(_, queue)| queue.synchronize());
+        state.keep_fault(finished)?;
+        state.home_only = Some(reason);
+        Ok(())
+    }
+
+    /// The ends of a stream's work on the devices other than home.
+    pub fn last_parts(&self, stream: &Stream) -> Result<Vec<Arc<dyn Event>>> {
+        let streams = covered_ids(stream);
+        let mut state = self.lock()?;
+        let points = state.planner.last_parts(&streams).into_iter();
+        points.map(|point| state.executor.event_at(point)).collect()
+    }
+
+    /// Reports a fault in a part, which home's own queues may know nothing of.
+    pub fn check(&self) -> Result<()> {
+        let mut state = self.lock()?;
+        let healthy = (state.executor.own_queues())
+            .filter(|(lane, _)| matches!(lane, Lane::Compute(_)))
+            .try_for_each(|(_, queue)| queue.is_idle().map(drop));
+        state.keep_fault(healthy)
+    }
+
+    /// Waits for the devices other than home.
+    pub fn synchronize(&self) -> Result<()> {
+        let results = self.workers.mirrors().map(|mirror| mirror.synchronize());
+        let finished = results.fold(Ok(()), Result::and);
+        self.lock()?.keep_fault(finished)
+    }
+
+    /// Gives the other devices a setting that home has taken.
+    pub fn set(&self, setting: ContextSetting, value: u64) -> Result<()> {
+        self.workers
+            .mirrors()
+            .try_for_each(|mirror| mirror.set(setting, value))
+    }
+}
+
+fn covered_ids(stream: &Stream) -> Vec<StreamId> {
+    let others = stream.covered_streams();
+    others
+        .iter()
+        .map(|other| other.id)
+        .chain([stream.id])
+        .collect()
+}
+
+fn footprint(work: Work<'_>) -> Cow<'_, Footprint> {
+    Cow::Owned(match work {
+        Work::Moves { from, to } => Footprint {
+            may_read: from.into_iter().collect(),
+            may_write: vec![to],
+            must_write: vec![to],
+        },
+        Work::Touches(footprint) => return Cow::Borrowed(footprint),
+        Work::Opaque(_) => Footprint::everything(),
+        Work::Signals | Work::Waits => Footprint::default(),
+    })
+}

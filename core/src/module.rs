@@ -1,0 +1,161 @@
+//! Code in one context: modules and their functions.
+
+use std::ffi::{CStr, CString};
+use std::ops::Range;
+use std::sync::{Arc, OnceLock, Weak};
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use crate::backend::{self, FunctionAttribute, FunctionSetting, Handle, JitOptions, Variable};
+use crate::merged::SplitKernel;
+use crate::report::KernelCounters;
+use crate::{Allocation, Code, Context, Image, MemoryKind, Result};
+
+pub struct Module {
+    context: Arc<Context>,
+    image: Arc<Image>,
+    native: Box<dyn backend::Module>,
+    functions: Mutex<FxHashMap<String, Arc<Function>>>,
+    /// The variables whose addresses the program has asked for.
+    variables: Mutex<FxHashMap<u64, Arc<Allocation>>>,
+}
+
+impl Context {
+    pub fn load_module(
+        self: &Arc<Self>,
+        image: Arc<Image>,
+        options: JitOptions,
+    ) -> Result<Arc<Module>> {
+        let native = self.active()?.load_module(&image, options)?;
+        Ok(Module::new(self, image, native))
+    }
+}
+
+impl Module {
+    pub(crate) fn new(
+        context: &Arc<Context>,
+        image: Arc<Image>,
+        native: Box<dyn backend::Module>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            context: Arc::clone(context),
+            image,
+            native,
+            functions: Mutex::default(),
+            variables: Mutex::default(),
+        })
+    }
+
+    pub fn handle(&self) -> Handle {
+        self.native.handle()
+    }
+
+    pub fn context(&self) -> &Arc<Context> {
+        &self.context
+    }
+
+    pub fn function(self: &Arc<Self>, name: &str) -> Result<Arc<Function>> {
+        if let Some(function) = self.functions.lock().get(name) {
+            return Ok(Arc::clone(function));
+        }
+        // No lock is held here: this may compile, or wait for the device.
+        let function = Function {
+            native: self.native.function(name)?,
+            name: CString::new(name).map_err(|_| Code::INVALID_VALUE)?,
+            module: Arc::downgrade(self),
+            context: Arc::clone(&self.context),
+            image: Arc::clone(&self.image),
+            counters: self.context.machine.counters.kernel(name),
+            settings: Mutex::default(),
+            split: OnceLock::new(),
+        };
+        let mut functions = self.functions.lock();
+        let entry = functions.entry(name.to_owned());
+        Ok(Arc::clone(entry.or_insert_with(|| Arc::new(function))))
+    }
+
+    pub fn function_names(&self) -> Result<Vec<String>> {
+        self.native.function_names()
+    }
+
+    pub fn variable(&self, name: &str) -> Result<Variable> {
+        let variable = self.native.variable(name)?;
+        let Variable { address, bytes } = variable;
+        let allocations = &self.context.machine.allocations;
+        if allocations.containing(address).is_none() {
+            let listed = allocations.insert(&self.context, address, bytes, MemoryKind::Variable);
+            self.variables.lock().insert(address, listed);
+        }
+        Ok(variable)
+    }
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        let variables = self.variables.get_mut();
+        if !variables.is_empty() {
+            // A queued copy may still use them. A fault is reported by other calls.
+            let _ = self.context.wait_for_users();
+        }
+        for variable in variables.values() {
+            self.context.machine.allocations.remove(variable);
+        }
+    }
+}
+
+pub struct Function {
+    pub(crate) native: Arc<dyn backend::Function>,
+    name: CString,
+    module: Weak<Module>,
+    context: Arc<Context>,
+    pub(crate) image: Arc<Image>,
+    pub(crate) counters: Arc<KernelCounters>,
+    /// What the program has set, for the rewritten kernel to follow.
+    pub(crate) settings: Mutex<Vec<(FunctionSetting, i32)>>,
+    pub(crate) split: OnceLock<SplitKernel>,
+}
+
+impl Function {
+    pub fn handle(&self) -> Handle {
+        self.native.handle()
+    }
+
+    pub fn name(&self) -> &CStr {
+        &self.name
+    }
+
+    pub fn context(&self) -> &Arc<Context> {
+        &self.context
+    }
+
+    /// `None` once the module is unloaded.
+    pub fn module(&self) -> Option<Arc<Module>> {
+        self.module.upgrade()
+    }
+
+    /// Where each parameter lies when they are packed.
+    pub fn params(&self) -> &[Range<usize>] {
+        self.native.params()
+    }
+
+    pub fn param_bytes(&self) -> usize {
+        self.params().last().map_or(0, |param| param.end)
+    }
+
+    pub fn attribute(&self, attribute: FunctionAttribute) -> Result<i32> {
+        self.native.attribute(attribute)
+    }
+
+    pub fn set(&self, setting: FunctionSetting, value: i32) -> Result<()> {
+        self.native.set(setting, value)?;
+        let mut settings = self.settings.lock();
+        settings.retain(|(earlier, _)| *earlier != setting);
+        settings.push((setting, value));
+        Ok(())
+    }
+
+    pub fn max_active_blocks(&self, threads: i32, shared_bytes: u64, flags: u32) -> Result<i32> {
+        self.native.max_active_blocks(threads, shared_bytes, flags)
+    }
+}

@@ -1,0 +1,99 @@
+//! The order that CUDA puts between streams without being asked.
+//!
+//! A slice's streams, and the CPU's, know nothing of the legacy default stream,
+//! so its rule is kept here, with events, and only where there is new work.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::Mutex;
+
+use crate::backend::Event;
+use crate::event::NO_TIMING;
+use crate::stream::Work;
+use crate::{Context, Result, Stream};
+
+#[derive(Default)]
+pub(crate) struct LegacyOrder {
+    /// Calls that added work to the stream.
+    work: AtomicU64,
+    link: Mutex<Link>,
+}
+
+/// How far a blocking stream and the legacy stream have waited for each other.
+#[derive(Default)]
+struct Link {
+    event: Option<Arc<dyn Event>>,
+    seen_by_legacy: u64,
+    seen_of_legacy: u64,
+}
+
+impl LegacyOrder {
+    pub fn note_work(&self) {
+        self.work.fetch_add(1, Ordering::Release);
+    }
+}
+
+impl Stream {
+    pub(crate) fn follow_legacy_order(&self) -> Result<()> {
+        if !self.options().blocking || self.context.native.orders_legacy_queue() {
+            return Ok(());
+        }
+        if self.is_legacy() {
+            for other in self.covered_streams() {
+                let link = &mut *other.order.link.lock();
+                self.follow(&other, &mut link.event, &mut link.seen_by_legacy)?;
+            }
+        } else if let Some(legacy) = self.context.legacy_if_active() {
+            let link = &mut *self.order.link.lock();
+            self.follow(&legacy, &mut link.event, &mut link.seen_of_legacy)?;
+        }
+        Ok(())
+    }
+
+    fn follow(
+        &self,
+        other: &Self,
+        event: &mut Option<Arc<dyn Event>>,
+        seen: &mut u64,
+    ) -> Result<()> {
+        let work = other.order.work.load(Ordering::Acquire);
+        if work == *seen || self.queue.is_capturing() {
+            return Ok(());
+        }
+        let event = match event {
+            Some(event) => event,
+            None => event.insert(self.context.native.create_event(NO_TIMING)?),
+        };
+        other.queue.record(&**event)?;
+        self.queue.wait(&**event)?;
+        *seen = work;
+        Ok(())
+    }
+
+    /// Runs `issue` after all earlier work of `contexts`, and before all their later work.
+    pub(crate) fn serialized(
+        &self,
+        contexts: &[Arc<Context>],
+        issue: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let others = contexts.iter().flat_map(|context| context.all_streams());
+        let others: Vec<_> = others
+            .filter(|other| other.id != self.id && !other.queue.is_capturing())
+            .collect();
+        for other in &others {
+            let event = other.context.native.create_event(NO_TIMING)?;
+            other.submit(Work::Signals, |queue| queue.record(&*event))?;
+            self.submit(Work::Waits, |queue| queue.wait(&*event))?;
+        }
+        issue()?;
+        let done = self.context.native.create_event(NO_TIMING)?;
+        self.submit(Work::Signals, |queue| queue.record(&*done))?;
+        for context in contexts {
+            *context.barrier.lock() = Some(Arc::clone(&done));
+        }
+        others
+            .iter()
+            .try_for_each(|other| other.submit(Work::Waits, |queue| queue.wait(&*done)))
+    }
+}

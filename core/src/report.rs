@@ -1,0 +1,120 @@
+//! What happened in a run: the counters, and the report made from them.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+use serde::Serialize;
+use troika_topology::Route;
+
+use crate::{Code, Result};
+
+/// The file that `--report` writes. Users store these: add fields, and change none.
+#[derive(Debug, Serialize)]
+pub struct Report {
+    version: u32,
+    kernels: Vec<KernelReport>,
+    transfers: TransferReport,
+}
+
+#[derive(Debug, Serialize)]
+struct KernelReport {
+    name: String,
+    launches: u64,
+    split_launches: u64,
+    unsplit_reasons: BTreeMap<String, u64>,
+}
+
+#[derive(Debug, Serialize)]
+struct TransferReport {
+    bytes_between_devices: u64,
+    bytes_staged: u64,
+}
+
+impl Report {
+    /// The report of a run that has done nothing.
+    pub fn empty() -> Self {
+        Counters::default().report()
+    }
+
+    pub fn write(&self, path: &Path) -> Result<()> {
+        let write = || -> std::io::Result<()> {
+            std::fs::write(path, serde_json::to_string_pretty(self)? + "\n")
+        };
+        write().map_err(|cause| {
+            Code::OPERATING_SYSTEM.because(format!(
+                "cannot write the report to {}: {cause}.\nGive --report a file in a folder that you can write.",
+                path.display()
+            ))
+        })
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Counters {
+    kernels: Mutex<BTreeMap<String, Arc<KernelCounters>>>,
+    bytes_between_devices: AtomicU64,
+    bytes_staged: AtomicU64,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct KernelCounters {
+    launches: AtomicU64,
+    split_launches: AtomicU64,
+    unsplit_reasons: Mutex<BTreeMap<String, u64>>,
+}
+
+impl KernelCounters {
+    pub fn count_explicit(&self) {
+        self.launches.fetch_add(1, Relaxed);
+    }
+
+    pub fn count_split(&self) {
+        self.launches.fetch_add(1, Relaxed);
+        self.split_launches.fetch_add(1, Relaxed);
+    }
+
+    pub fn count_unsplit(&self, reason: &str) {
+        self.launches.fetch_add(1, Relaxed);
+        let mut reasons = self.unsplit_reasons.lock();
+        match reasons.get_mut(reason) {
+            Some(count) => *count += 1,
+            None => drop(reasons.insert(reason.to_owned(), 1)),
+        }
+    }
+}
+
+impl Counters {
+    /// The counters of every kernel with this symbol, on all devices.
+    pub fn kernel(&self, name: &str) -> Arc<KernelCounters> {
+        Arc::clone(self.kernels.lock().entry(name.to_owned()).or_default())
+    }
+
+    /// Counts bytes that reached one device from another.
+    pub fn count_transfer(&self, route: Route, bytes: u64) {
+        self.bytes_between_devices.fetch_add(bytes, Relaxed);
+        if route == Route::Staged {
+            self.bytes_staged.fetch_add(bytes, Relaxed);
+        }
+    }
+
+    pub fn report(&self) -> Report {
+        let kernels = self.kernels.lock();
+        let kernels = kernels.iter().map(|(name, kernel)| KernelReport {
+            name: name.clone(),
+            launches: kernel.launches.load(Relaxed),
+            split_launches: kernel.split_launches.load(Relaxed),
+            unsplit_reasons: kernel.unsplit_reasons.lock().clone(),
+        });
+        Report {
+            version: 1,
+            kernels: kernels.filter(|kernel| kernel.launches > 0).collect(),
+            transfers: TransferReport {
+                bytes_between_devices: self.bytes_between_devices.load(Relaxed),
+                bytes_staged: self.bytes_staged.load(Relaxed),
+            },
+        }
+    }
+}

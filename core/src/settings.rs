@@ -1,0 +1,111 @@
+//! The options, as the `TROIKA_*` variables carry them.
+
+use std::ffi::OsString;
+use std::fmt::Display;
+use std::path::PathBuf;
+
+use troika_partitioner::MergePolicy;
+use troika_topology::{DeviceSpec, LinkPolicy};
+
+use crate::{Code, Result};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Settings {
+    /// `None` is every GPU, else two groups of CPU cores.
+    pub devices: Option<Vec<DeviceSpec>>,
+    /// `None` is explicit mode.
+    pub merge: Option<MergePolicy>,
+    /// `None` is `auto`.
+    pub link: Option<LinkPolicy>,
+    pub report: Option<PathBuf>,
+}
+
+const DEVICES: &str = "TROIKA_DEVICES";
+const MERGE: &str = "TROIKA_MERGE";
+const LINK: &str = "TROIKA_LINK";
+const REPORT: &str = "TROIKA_REPORT";
+
+impl Settings {
+    /// Reads the variables through `lookup`. An empty one counts as unset.
+    pub fn from_variables(lookup: impl Fn(&'static str) -> Option<OsString>) -> Result<Self> {
+        let get = |name| lookup(name).filter(|value| !value.is_empty());
+        Ok(Self {
+            devices: parse(DEVICES, get(DEVICES), DeviceSpec::parse_list)?,
+            merge: parse(MERGE, get(MERGE), parse_merge)?.flatten(),
+            link: parse(LINK, get(LINK), str::parse)?,
+            report: get(REPORT).map(PathBuf::from),
+        })
+    }
+
+    /// The variables that give these settings.
+    pub fn to_variables(&self) -> Vec<(&'static str, OsString)> {
+        let devices = self.devices.as_ref().map(|specs| {
+            let specs: Vec<_> = specs.iter().map(ToString::to_string).collect();
+            specs.join(",").into()
+        });
+        [
+            (DEVICES, devices),
+            (MERGE, self.merge.map(|merge| merge.to_string().into())),
+            (LINK, self.link.map(|link| link.to_string().into())),
+            (REPORT, self.report.clone().map(OsString::from)),
+        ]
+        .into_iter()
+        .filter_map(|(name, value)| Some((name, value?)))
+        .collect()
+    }
+}
+
+fn parse<T, E: Display>(
+    name: &str,
+    value: Option<OsString>,
+    parser: impl Fn(&str) -> std::result::Result<T, E>,
+) -> Result<Option<T>> {
+    value
+        .map(|value| parser(&value.to_string_lossy()))
+        .transpose()
+        .map_err(|cause| Code::INVALID_VALUE.because(format!("{name}: {cause}")))
+}
+
+/// A variable also takes the usual words for on and off.
+fn parse_merge(text: &str) -> std::result::Result<Option<MergePolicy>, String> {
+    match text.trim().to_ascii_lowercase().as_str() {
+        "0" | "off" | "no" | "false" => Ok(None),
+        "1" | "on" | "yes" | "true" => Ok(Some(MergePolicy::Auto)),
+        _ => text.parse().map(Some),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(variables: &[(&str, OsString)]) -> Result<Settings> {
+        Settings::from_variables(|name| {
+            let found = variables.iter().find(|variable| variable.0 == name);
+            found.map(|variable| variable.1.clone())
+        })
+    }
+
+    #[test]
+    fn settings_survive_their_variables() {
+        let settings = Settings {
+            devices: Some(DeviceSpec::parse_list("nvidia:1/2,nvidia:0").unwrap()),
+            merge: Some(MergePolicy::Always),
+            link: Some(LinkPolicy::Staged),
+            report: Some("a b.json".into()),
+        };
+        assert_eq!(read(&settings.to_variables()).unwrap(), settings);
+    }
+
+    #[test]
+    fn empty_and_off_are_the_defaults() {
+        let variables = [(DEVICES, "".into()), (MERGE, "OFF".into())];
+        assert_eq!(read(&variables).unwrap(), Settings::default());
+    }
+
+    #[test]
+    fn a_bad_value_names_its_variable() {
+        let error = read(&[(LINK, "fast".into())]).unwrap_err();
+        assert!(error.to_string().starts_with("TROIKA_LINK: `fast`"));
+    }
+}
