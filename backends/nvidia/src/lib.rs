@@ -1,1 +1,16 @@
-//! NVIDIA GPUs and slices of them, through NVIDIA's driver.
+//! NVIDIA GPUs and slices of them, through NVIDIA's own driver.
+//!
+//! A slice is a green context: some of the GPU's multiprocessors, with streams
+//! of its own. Every handle made here is the real driver's, because cuBLAS and
+//! cuDNN take handles to it through private tables.
+
+mod api;
+mod code;
+mod context;
+mod device;
+mod locate;
+mod memory;
+mod queue;
+mod slices;
+
+pub use device::{driver_version, gpu_count, open};

@@ -1,0 +1,192 @@
+//! A GPU or a slice of one, as a device.
+
+use std::ffi::CStr;
+use std::sync::Arc;
+
+use troika_core::backend::{self, Attribute, Backend, ContextKind, Identity, JitOptions, Vendor};
+use troika_core::{Code, Image, Result, Speed};
+
+use crate::api::{Api, Resource, output};
+use crate::code::Library;
+use crate::context::Context;
+use crate::slices;
+
+/// The CUDA version of NVIDIA's driver, without initialising it.
+pub fn driver_version() -> Result<i32> {
+    let api = Api::get()?;
+    // SAFETY: the pointer is to an `int`.
+    output(|version| unsafe { (api.cuDriverGetVersion)(version) })
+}
+
+pub fn gpu_count() -> Result<u32> {
+    let api = Api::get()?;
+    // SAFETY: no pointers are passed.
+    unsafe { (api.cuInit)(0) }.check().map_err(|error| {
+        error.code.because(format!(
+            "NVIDIA's driver does not start ({error}).\n\
+             Check that `nvidia-smi` shows a GPU, or use --devices cpu/2."
+        ))
+    })?;
+    // SAFETY: the pointer is to an `int`.
+    output(|count| unsafe { (api.cuDeviceGetCount)(count) }).map(i32::cast_unsigned)
+}
+
+/// GPU `index`, whole or cut into `slices` devices.
+pub fn open(index: u32, slices: u32) -> Result<Vec<Box<dyn Backend>>> {
+    let count = gpu_count()?;
+    if index >= count {
+        return Err(Code::INVALID_DEVICE.because(format!(
+            "there is no nvidia:{index}: NVIDIA's driver shows {count} GPU(s), counted from 0.\n\
+             `troika devices` lists them."
+        )));
+    }
+    let gpu = Gpu {
+        api: Api::get()?,
+        ordinal: index.cast_signed(),
+    };
+    let whole = gpu.identity()?;
+    if slices == 1 {
+        return Ok(vec![Device::boxed(gpu, whole, None)]);
+    }
+    let groups = slices::cut(gpu.api, gpu.ordinal, slices)?;
+    let devices = (0..).zip(groups).map(|(number, group)| {
+        let identity = slice_identity(&whole, number, slices, group.multiprocessors);
+        Device::boxed(gpu, identity, Some(group))
+    });
+    Ok(devices.collect())
+}
+
+fn slice_identity(whole: &Identity, number: u8, count: u32, multiprocessors: u32) -> Identity {
+    let mut identity = whole.clone();
+    identity.id = format!("{}.{number}", whole.id);
+    identity.name = format!("{} (slice {} of {count})", whole.name, number + 1);
+    identity.uuid[15] ^= number + 1;
+    // A PCI domain that no hardware is in, so that no slice is taken for another card.
+    identity.pci[0] = (0x7c00 + (whole.pci[0] << 6) + i32::from(number)) & 0xffff;
+    identity.memory_bytes /= u64::from(count);
+    identity.multiprocessors = multiprocessors;
+    identity.speed.instructions_per_second *=
+        f64::from(multiprocessors) / f64::from(whole.multiprocessors);
+    identity
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Gpu {
+    pub api: &'static Api,
+    pub ordinal: i32,
+}
+
+impl Gpu {
+    /// The ordinal of the GPU that a device is cut from.
+    pub fn ordinal_of(device: &Identity) -> Option<i32> {
+        device.processor.strip_prefix("nvidia:")?.parse().ok()
+    }
+
+    fn attribute(self, attribute: Attribute) -> Result<i32> {
+        // SAFETY: the pointer is to an `int`.
+        output(|value| unsafe { (self.api.cuDeviceGetAttribute)(value, attribute.0, self.ordinal) })
+    }
+
+    fn identity(self) -> Result<Identity> {
+        let Self { api, ordinal } = self;
+        let mut name = [0u8; 256];
+        // SAFETY: the buffer is longer than the length given.
+        unsafe { (api.cuDeviceGetName)(name.as_mut_ptr(), 255, ordinal) }.check()?;
+        let name = CStr::from_bytes_until_nul(&name).unwrap_or_default();
+        let multiprocessors = self.attribute(Attribute::MULTIPROCESSORS)?;
+        let hertz = f64::from(self.attribute(Attribute::CLOCK_KHZ)?) * 1e3;
+        let capability = self.attribute(Attribute::COMPUTE_MAJOR)? * 10
+            + self.attribute(Attribute::COMPUTE_MINOR)?;
+        Ok(Identity {
+            id: format!("nvidia:{ordinal}"),
+            processor: format!("nvidia:{ordinal}"),
+            name: name.to_string_lossy().into_owned(),
+            // SAFETY: the pointer is to 16 bytes.
+            uuid: output(|uuid| unsafe { (api.cuDeviceGetUuid_v2)(uuid, ordinal) })?,
+            pci: [
+                self.attribute(Attribute::PCI_DOMAIN)?,
+                self.attribute(Attribute::PCI_BUS)?,
+                self.attribute(Attribute::PCI_DEVICE)?,
+            ],
+            // SAFETY: the pointer is to a `size_t`.
+            memory_bytes: output(|bytes| unsafe { (api.cuDeviceTotalMem_v2)(bytes, ordinal) })?,
+            multiprocessors: multiprocessors.cast_unsigned(),
+            compute_capability: capability.cast_unsigned(),
+            speed: Speed {
+                // One warp a cycle: a quarter of the peak, as kernels wait for memory.
+                instructions_per_second: f64::from(multiprocessors) * 32.0 * hertz,
+                seconds_per_part: 10e-6,
+            },
+        })
+    }
+}
+
+struct Device {
+    gpu: Gpu,
+    identity: Identity,
+    slice: Option<Resource>,
+}
+
+impl Device {
+    fn boxed(gpu: Gpu, identity: Identity, slice: Option<Resource>) -> Box<dyn Backend> {
+        Box::new(Self {
+            gpu,
+            identity,
+            slice,
+        })
+    }
+}
+
+impl Backend for Device {
+    fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    fn attribute(&self, attribute: Attribute) -> Result<i32> {
+        self.gpu.attribute(attribute)
+    }
+
+    fn can_access(&self, peer: &Identity) -> bool {
+        let Gpu { api, ordinal } = self.gpu;
+        Gpu::ordinal_of(peer).is_some_and(|peer| {
+            // SAFETY: the pointer is to an `int`.
+            let ask = |answer| unsafe { (api.cuDeviceCanAccessPeer)(answer, ordinal, peer) };
+            peer == ordinal || output(ask) == Ok(1)
+        })
+    }
+
+    fn open_context(&self, kind: ContextKind) -> Result<Arc<dyn backend::Context>> {
+        Ok(Arc::new(Context::open(
+            self.gpu,
+            &self.identity.id,
+            self.slice,
+            kind,
+        )?))
+    }
+
+    fn load_library(
+        &self,
+        image: &Arc<Image>,
+        options: JitOptions,
+    ) -> Result<Box<dyn backend::Library>> {
+        Ok(Box::new(Library::load(self.gpu.api, image, options)?))
+    }
+
+    fn vendor(&self) -> Option<&dyn Vendor> {
+        Some(self)
+    }
+}
+
+impl Vendor for Device {
+    fn symbol(&self, name: &str) -> Option<usize> {
+        self.gpu.api.symbol(name)
+    }
+
+    fn ordinal(&self) -> i32 {
+        self.gpu.ordinal
+    }
+
+    fn is_whole(&self) -> bool {
+        self.slice.is_none()
+    }
+}

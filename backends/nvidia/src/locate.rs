@@ -1,0 +1,69 @@
+//! Finds NVIDIA's driver library. Asking the loader for it by name would find us.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use libloading::Library;
+
+const FILE: &str = "libcuda.so.1";
+const VARIABLE: &str = "TROIKA_NVIDIA_DRIVER";
+const USUAL_FOLDERS: [&str; 6] = [
+    "/usr/lib/x86_64-linux-gnu",
+    "/usr/lib/aarch64-linux-gnu",
+    "/usr/lib64",
+    "/usr/lib",
+    "/usr/lib/wsl/lib",
+    "/run/opengl-driver/lib",
+];
+
+/// The first driver on the loader's search path that is not a copy of Troika.
+pub(crate) fn open_driver() -> Result<Library, String> {
+    if let Some(path) = std::env::var_os(VARIABLE).filter(|path| !path.is_empty()) {
+        let path = std::path::absolute(&path).unwrap_or_else(|_| path.into());
+        return open(&path).map_err(|cause| format!("{VARIABLE}: {cause}"));
+    }
+    let search_path = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+    let on_path = std::env::split_paths(&search_path).map(|folder| folder.join(FILE));
+    let cached = in_loader_cache(&std::fs::read("/etc/ld.so.cache").unwrap_or_default());
+    let usual = USUAL_FOLDERS.map(|folder| PathBuf::from(folder).join(FILE));
+    (on_path.chain(cached).chain(usual))
+        .filter_map(|path| path.canonicalize().ok())
+        .find_map(|path| open(&path).ok())
+        .ok_or_else(|| {
+            format!("NVIDIA's driver was not found. Install it, or set {VARIABLE} to its {FILE}")
+        })
+}
+
+fn open(path: &std::path::Path) -> Result<Library, String> {
+    // SAFETY: the file is a CUDA driver, NVIDIA's or ours, and both may be loaded at any time.
+    let library = unsafe { Library::new(path) }.map_err(|cause| cause.to_string())?;
+    // SAFETY: the symbol is only looked for, never used.
+    match unsafe { library.get::<*const ()>(b"troika_driver\0") } {
+        Ok(_) => Err(format!("{} is Troika, not NVIDIA's driver", path.display())),
+        Err(_) => Ok(library),
+    }
+}
+
+/// Every format of the loader's cache keeps its paths as NUL-terminated strings.
+fn in_loader_cache(cache: &[u8]) -> Vec<PathBuf> {
+    let strings = cache.split(|&byte| byte == 0);
+    strings
+        .map(|string| PathBuf::from(OsStr::from_bytes(string)))
+        .filter(|path| path.is_absolute() && path.ends_with(FILE))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_cache_gives_only_whole_paths_of_the_driver() {
+        let cache = b"\x01\x02\0libcuda.so.1\0/a/libcudart.so.1\0/opt/nv/libcuda.so.1\0";
+        assert_eq!(
+            in_loader_cache(cache),
+            [PathBuf::from("/opt/nv/libcuda.so.1")]
+        );
+    }
+}
