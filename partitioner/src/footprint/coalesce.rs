@@ -34,26 +34,33 @@ pub fn joined(mut regions: Vec<Region>) -> Vec<Region> {
 
 /// A superset in few regions, contiguous wherever that adds little.
 pub fn widened(regions: &[Region], allocation: &Range<u64>) -> Vec<Region> {
+    let Some(all) = regions
+        .iter()
+        .map(Region::hull)
+        .reduce(|a, b| hull_of(&a, &b))
+    else {
+        return Vec::new();
+    };
     let mut regions = regions.to_vec();
     regions.sort_by_key(|region| (region.pitch(), region.start()));
     regions.dedup_by(|later, earlier| {
-        bounding(earlier, later, allocation)
-            .map(|both| *earlier = both)
-            .is_some()
+        let limit = match earlier.may_overlap(later) {
+            true => earlier.bytes().max(later.bytes()) * 3 / 2,
+            false => (earlier.bytes() + later.bytes()) * 9 / 8,
+        };
+        let both = rectangle(earlier, later, allocation).filter(|_| later.count() > 1);
+        replace_within(earlier, both, limit)
     });
     for region in &mut regions {
         let gap = region.pitch() - region.run();
         if gap <= SMALL_GAP.max(region.pitch() / 4) || region.count() > MAX_RUNS {
-            *region = Region::contiguous(region.hull());
+            let hull = region.hull();
+            *region = Region::contiguous(hull.start.max(all.start)..hull.end.min(all.end));
         }
     }
     join_ranges(&mut regions, slack);
     if regions.len() > MAX_REGIONS {
-        let hull = regions
-            .iter()
-            .map(Region::hull)
-            .reduce(|a, b| hull_of(&a, &b));
-        return hull.into_iter().map(Region::contiguous).collect();
+        return vec![Region::contiguous(all)];
     }
 
     // A border column sticks out of the rows beside it by only an element.
@@ -62,11 +69,17 @@ pub fn widened(regions: &[Region], allocation: &Range<u64>) -> Vec<Region> {
     strided.retain(|column| {
         !ranges.iter_mut().any(|range| {
             let both = Region::contiguous(hull_of(&range.hull(), &column.hull()));
-            let adds_little = both.bytes() - range.bytes() <= slack(range.bytes());
-            if adds_little {
-                *range = both;
-            }
-            adds_little
+            replace_within(range, Some(both), range.bytes() + slack(range.bytes()))
+        })
+    });
+    // The remainder of an unrolled loop adds a single row to a rectangle.
+    ranges.retain(|row| {
+        !strided.iter_mut().any(|rows| {
+            replace_within(
+                rows,
+                rectangle(rows, row, allocation),
+                rows.bytes() + row.bytes() + SMALL_GAP,
+            )
         })
     });
     ranges.append(&mut strided);
@@ -96,13 +109,24 @@ fn join_ranges(regions: &mut Vec<Region>, gap: fn(u64) -> u64) {
     });
 }
 
-/// The rectangle around two of the same pitch, if it is hardly larger. `b` starts no earlier.
-fn bounding(a: &Region, b: &Region, allocation: &Range<u64>) -> Option<Region> {
-    let pitch = a.pitch();
-    if a.count() == 1 || b.count() == 1 || b.pitch() != pitch {
+/// Replaces a region with a wider one, unless that has more than `limit` bytes.
+fn replace_within(region: &mut Region, wider: Option<Region>, limit: u64) -> bool {
+    let wider = wider.filter(|wider| wider.bytes() <= limit);
+    wider.map(|wider| *region = wider).is_some()
+}
+
+/// The smallest rectangle around strided `rows` and `other`, which is one run or has their pitch.
+fn rectangle(rows: &Region, other: &Region, allocation: &Range<u64>) -> Option<Region> {
+    let pitch = rows.pitch();
+    if rows.count() == 1 || other.count() > 1 && other.pitch() != pitch {
         return None;
     }
-    let (rows, right) = (
+    let (a, b) = if rows.start() <= other.start() {
+        (rows, other)
+    } else {
+        (other, rows)
+    };
+    let (down, right) = (
         (b.start() - a.start()) / pitch,
         (b.start() - a.start()) % pitch,
     );
@@ -111,23 +135,22 @@ fn bounding(a: &Region, b: &Region, allocation: &Range<u64>) -> Option<Region> {
         a.start(),
         a.run().max(right + b.run()),
         pitch,
-        a.count().max(rows + b.count()),
+        a.count().max(down + b.count()),
     );
     let to_the_left = a.start().checked_sub(left).map(|start| {
         Region::strided(
             start,
             b.run().max(left + a.run()),
             pitch,
-            a.count().max(rows + 1 + b.count()),
+            a.count().max(down + 1 + b.count()),
         )
     });
-    let both = to_the_left
+    let is_inside = |it: &Region| allocation.start <= it.start() && it.hull().end <= allocation.end;
+    [to_the_right]
         .into_iter()
-        .chain([to_the_right])
-        .min_by_key(Region::bytes)?;
-    let limit = (a.bytes() + b.bytes()).min(a.bytes().max(b.bytes()) * 3 / 2);
-    let stays_inside = allocation.start <= both.start() && both.hull().end <= allocation.end;
-    (stays_inside && both.bytes() <= limit).then_some(both)
+        .chain(to_the_left)
+        .filter(is_inside)
+        .min_by_key(Region::bytes)
 }
 
 #[cfg(test)]

@@ -15,7 +15,7 @@ use crate::Unsplit;
 /// For turning patterns into regions, over the whole launch and all the splits that are tried.
 const BUDGET: usize = 3_000_000;
 /// An address that ranges further than this is itself data, and not a pointer plus an index.
-const WIDEST_INDEX: i128 = 1 << 60;
+const WIDEST_INDEX: i128 = 1 << 44;
 /// How many addresses of a range are looked up, to see that it is not replicable memory.
 const PROBES: i128 = 8;
 
@@ -29,6 +29,8 @@ pub(crate) struct Launch<'a> {
     /// The accesses that go through parameters, or through addresses of unknown origin.
     accesses: Vec<&'a Access>,
     patterns: Vec<Pattern>,
+    /// Some address is made of pointers, but is not one of them plus a number.
+    has_mixed_address: bool,
     budget: Budget,
 }
 
@@ -53,6 +55,7 @@ impl<'a> Launch<'a> {
         let pointers = pointers_in(program, params, allocations);
         let degrees = degrees(program, &evaluation, &pointers, PointerSet::MAX);
         let (mut accesses, mut patterns, mut own) = (Vec::new(), Vec::new(), None);
+        let mut has_mixed_address = false;
         for (access, cases) in std::mem::take(&mut evaluation.accesses) {
             let degree = degrees[access.address];
             if degree.is(0)
@@ -63,7 +66,11 @@ impl<'a> Launch<'a> {
             }
             let bases = match degree {
                 Degree::Linear { times: 1, of } => members(&pointers, of),
-                _ => members(&pointers, 0),
+                Degree::Linear { times: 0, .. } => members(&pointers, 0),
+                _ => {
+                    has_mixed_address = true;
+                    continue;
+                }
             };
             let mut allocations: SmallVec<_> = bases
                 .map(|(_, it)| (it.allocation.start, it.allocation.end))
@@ -89,6 +96,7 @@ impl<'a> Launch<'a> {
             degrees,
             accesses,
             patterns,
+            has_mixed_address,
             budget,
         })
     }
@@ -103,6 +111,9 @@ impl<'a> Launch<'a> {
         let mut obstacles = self.reached().flat_map(|block| &block.obstacles);
         if let Some(obstacle) = obstacles.find(|obstacle| obstacle.cause.hides_accesses()) {
             return Err(Unsplit::Kernel(obstacle.clone()));
+        }
+        if self.has_mixed_address {
+            return Err(Unsplit::UnknownPointer);
         }
         let covers: Vec<_> = self.covers(None).collect();
         covers
@@ -218,27 +229,25 @@ impl<'a> Launch<'a> {
             .allocations()
             .map(|it| i128::from(it.start)..i128::from(it.end));
         if pattern.allocations.is_empty() {
-            match () {
-                _ if self.was_cut_short() => Err(Unsplit::TooComplex),
-                _ if end - start > WIDEST_INDEX => Err(Unsplit::UnknownPointer),
-                _ if !is_known => Err(Unsplit::UnreplicatedMemory),
-                _ if meets_an_allocation() => Err(Unsplit::UnknownPointer),
-                _ => Ok(()),
-            }
-        } else {
-            let strays = match cover.reaches_its_ends {
-                true => !homes.any(|home| home.start <= start && end <= home.end),
-                false => {
-                    !homes.any(|home| home.start < end && start < home.end)
-                        && is_known
-                        && meets_an_allocation()
-                }
-            };
-            if strays {
-                Err(Unsplit::OutOfBounds)
+            return if self.was_cut_short() {
+                Err(Unsplit::TooComplex)
+            } else if end - start > WIDEST_INDEX || is_known && meets_an_allocation() {
+                Err(Unsplit::UnknownPointer)
             } else {
-                Ok(())
-            }
+                is_known.then_some(()).ok_or(Unsplit::UnreplicatedMemory)
+            };
+        }
+        let strays = if cover.reaches_its_ends {
+            !homes.any(|home| home.start <= start && end <= home.end)
+        } else {
+            !homes.any(|home| home.start < end && start < home.end)
+                && is_known
+                && meets_an_allocation()
+        };
+        if strays {
+            Err(Unsplit::OutOfBounds)
+        } else {
+            Ok(())
         }
     }
 

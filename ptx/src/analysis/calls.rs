@@ -1,7 +1,7 @@
 //! Calls. One is harmless if the callee only computes, as the slow paths of `pow` and `sin` do.
 
 use super::effect::{Effect, effect_of, special_obstacle};
-use super::tables::{Addresses, Symbols, is_module_wide};
+use super::tables::{Addresses, Symbols, is_module_wide, static_variable_in};
 use super::{AccessKind, Cause};
 use crate::ir::{FunctionId, Instruction, Module, Opcode, Operand, Special, Symbol};
 
@@ -48,6 +48,7 @@ pub(super) fn call_obstacles(
         let Ok(body) = module.function(id).body() else {
             return refused();
         };
+        causes.extend(static_variable_in(body));
         let variables = Addresses::of(body, |symbol| is_module_wide(module, symbol));
         for instruction in body.instructions() {
             match effect_of(instruction) {

@@ -4,26 +4,53 @@ use rustc_hash::FxHashMap;
 
 use super::schedule::sort_operands_first;
 use super::ssa::Ssa;
-use super::{Binary, Block, BlockId, ExitTest, Loop, Op, StepTerm, ValueId};
+use super::{Binary, Block, BlockId, ExitTest, Loop, Op, Recurrence, StepTerm, ValueId};
 
 /// Bounds the walk over one expression, which may share operands exponentially often.
 const MAX_VISITS: usize = 256;
 
-/// Finds the step of each carried value to which every iteration adds the same amount.
-pub(super) fn find_steps(ssa: &mut Ssa) {
-    for carried in 0..ssa.values.len() {
-        let Op::Carried { next, .. } = &ssa.values[carried].op else {
-            continue;
-        };
-        let mut steps = next
-            .iter()
-            .map(|&next| step_to(ssa, carried, next, &mut MAX_VISITS.clone()));
-        let first = steps.next().flatten();
-        let agreed = first.filter(|first| steps.all(|other| other.as_ref() == Some(first)));
-        if let Op::Carried { step, .. } = &mut ssa.values[carried].op {
-            *step = agreed;
+/// Finds how each carried value changes. Steps come first, since delayed values are made of those.
+pub(super) fn find_recurrences(ssa: &mut Ssa) {
+    for find in [step_of, delay_of] {
+        for carried in 0..ssa.values.len() {
+            if let Op::Carried {
+                next,
+                recurrence: Recurrence::Unknown,
+                ..
+            } = &ssa.values[carried].op
+                && let Some(found) = find(ssa, carried, next)
+                && let Op::Carried { recurrence, .. } = &mut ssa.values[carried].op
+            {
+                *recurrence = found;
+            }
         }
     }
+}
+
+fn step_of(ssa: &Ssa, carried: ValueId, next: &[ValueId]) -> Option<Recurrence> {
+    let mut visits = MAX_VISITS;
+    common_step(ssa, carried, next, &mut visits).map(Recurrence::Step)
+}
+
+fn delay_of(ssa: &Ssa, carried: ValueId, next: &[ValueId]) -> Option<Recurrence> {
+    inputs_of(ssa, ssa.homes[carried], next)
+        .filter(|_| next.len() == 1)
+        .map(Recurrence::Delayed)
+}
+
+fn common_step(
+    ssa: &Ssa,
+    carried: ValueId,
+    values: &[ValueId],
+    visits: &mut usize,
+) -> Option<Vec<StepTerm>> {
+    let mut steps = values
+        .iter()
+        .map(|&value| step_to(ssa, carried, value, visits));
+    let first = steps.next()??;
+    steps
+        .all(|other| other.as_ref() == Some(&first))
+        .then_some(first)
 }
 
 /// The terms that `value` adds to `carried`, if it is that plus values from outside the loop.
@@ -42,15 +69,11 @@ fn step_to(
         Op::Binary(Binary::Add, a, b) if is_outside(a) => (b, a, false),
         Op::Binary(Binary::Add, a, b) if is_outside(b) => (a, b, false),
         Op::Binary(Binary::Sub, a, b) if is_outside(b) => (a, b, true),
-        Op::Phi { ref values, .. } => {
-            let mut steps = values
-                .iter()
-                .map(|&value| step_to(ssa, carried, value, visits));
-            let first = steps.next()??;
-            return steps
-                .all(|other| other.as_ref() == Some(&first))
-                .then_some(first);
+        // Extending and cutting back change no bit that the step depends on.
+        Op::Resize { value: from, .. } if ssa.values[value].bits >= ssa.values[carried].bits => {
+            return step_to(ssa, carried, from, visits);
         }
+        Op::Phi { ref values, .. } => return common_step(ssa, carried, values, visits),
         _ => return None,
     };
     let mut step = step_to(ssa, carried, rest, visits)?;
@@ -118,7 +141,7 @@ fn tests_in(ssa: &Ssa, header: BlockId, condition: ValueId, is_only_exit: bool) 
             }
             Op::Compare(relation, a, b) => {
                 let operands = [a, b];
-                let inputs = inputs_of(ssa, header, operands);
+                let inputs = inputs_of(ssa, header, &operands);
                 tests.extend(inputs.map(|inputs| ExitTest {
                     relation,
                     operands,
@@ -133,7 +156,8 @@ fn tests_in(ssa: &Ssa, header: BlockId, condition: ValueId, is_only_exit: bool) 
     tests
 }
 
-fn inputs_of(ssa: &Ssa, header: BlockId, operands: [ValueId; 2]) -> Option<Vec<ValueId>> {
+/// See [`ExitTest::inputs`]. `None` if the operands depend on anything else.
+fn inputs_of(ssa: &Ssa, header: BlockId, operands: &[ValueId]) -> Option<Vec<ValueId>> {
     let mut inputs = Vec::new();
     let mut pending = operands.to_vec();
     while let Some(value) = pending.pop() {
@@ -142,7 +166,10 @@ fn inputs_of(ssa: &Ssa, header: BlockId, operands: [ValueId; 2]) -> Option<Vec<V
         }
         match &ssa.values[value].op {
             _ if inputs.len() == MAX_VISITS => return None,
-            Op::Carried { step: Some(_), .. } if ssa.homes[value] == header => {}
+            Op::Carried {
+                recurrence: Recurrence::Step(_),
+                ..
+            } if ssa.homes[value] == header => {}
             op @ (Op::Binary(..) | Op::Resize { .. }) => pending.extend(op.operands()),
             _ => return None,
         }

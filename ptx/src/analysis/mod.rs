@@ -8,7 +8,9 @@ mod calls;
 mod cfg;
 mod effect;
 mod loops;
+mod narrowing;
 mod obstacle;
+mod params;
 mod polling;
 mod program;
 mod schedule;
@@ -19,8 +21,8 @@ mod values;
 
 pub use obstacle::{Cause, Obstacle};
 pub use program::{
-    Access, AccessKind, Binary, Block, BlockId, Edge, ExitTest, Loop, Op, Program, Relation,
-    StepTerm, Value, ValueId,
+    Access, AccessKind, Binary, Block, BlockId, Edge, ExitTest, Loop, Op, Program, Recurrence,
+    Relation, StepTerm, Value, ValueId,
 };
 
 use crate::ir::Module;

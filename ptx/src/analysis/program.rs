@@ -67,8 +67,7 @@ pub enum Op {
     Carried {
         first: ValueId,
         next: Vec<ValueId>,
-        /// Present if every iteration adds the same amount: the sum of these terms.
-        step: Option<Vec<StepTerm>>,
+        recurrence: Recurrence,
     },
 }
 
@@ -93,6 +92,17 @@ pub enum Binary {
 pub enum Relation {
     Equal,
     Less { signed: bool },
+}
+
+/// How a carried value follows from the number of iterations.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Recurrence {
+    Unknown,
+    /// Every iteration adds the sum of these terms.
+    Step(Vec<StepTerm>),
+    /// There is one `next`, which is computed through these values (as in [`ExitTest::inputs`]), so
+    /// the carried value is what they gave an iteration earlier.
+    Delayed(Vec<ValueId>),
 }
 
 /// A value from outside a loop, added or subtracted on each iteration.

@@ -1,44 +1,45 @@
 //! Chooses the values that a launch has to evaluate, and their order.
 
 use super::ssa::Ssa;
-use super::{Block, Op, ValueId};
+use super::{Block, Op, Recurrence, ValueId};
 
-/// Lists in each block the values behind addresses and branches. The rest is data.
-pub(super) fn fill(ssa: &Ssa, blocks: &mut [Block]) {
-    let mut pending = Vec::new();
+/// Lists in each block the values behind addresses and branches, and returns the order of all values.
+pub(super) fn fill(ssa: &Ssa, blocks: &mut [Block]) -> Vec<ValueId> {
+    let mut order: Vec<_> = (0..ssa.values.len()).collect();
+    sort_operands_first(ssa, &mut order);
+    let (mut numbers, mut predicates) = (Vec::new(), Vec::new());
     for block in blocks.iter() {
-        pending.extend(block.entries.iter().filter_map(|edge| edge.condition));
-        pending.extend(
-            block
-                .accesses
-                .iter()
-                .flat_map(|it| it.guard.into_iter().chain([it.address])),
-        );
         let tests = block.heads.iter().flat_map(|it| &it.tests);
-        pending.extend(tests.flat_map(|test| test.operands));
+        numbers.extend(tests.flat_map(|test| test.operands));
+        numbers.extend(block.accesses.iter().map(|access| access.address));
+        predicates.extend(block.accesses.iter().filter_map(|access| access.guard));
+        predicates.extend(block.entries.iter().filter_map(|edge| edge.condition));
     }
-    let mut needed = vec![false; ssa.values.len()];
-    while let Some(value) = pending.pop() {
-        if std::mem::replace(&mut needed[value], true) {
-            continue;
-        }
-        match &ssa.values[value].op {
-            Op::Carried { step: None, .. } => {}
-            Op::Carried {
-                first,
-                step: Some(step),
+
+    // Comparing data that no address is made of says nothing about addresses, and the bit twiddling
+    // before it, as in `sinf`, is the costliest thing to follow.
+    let is_comparison = |value: ValueId| matches!(ssa.values[value].op, Op::Compare(..));
+    let is_index = closure(ssa, numbers.clone(), is_comparison);
+    let mut is_data = vec![false; ssa.values.len()];
+    for &value in &order {
+        is_data[value] = match &ssa.values[value].op {
+            Op::Unknown
+            | Op::Carried {
+                recurrence: Recurrence::Unknown,
                 ..
-            } => {
-                pending.extend(step.iter().map(|term| term.value).chain([*first]));
-            }
-            other => pending.extend(other.operands()),
-        }
+            } => ssa.values[value].bits > 1 && !is_index[value],
+            op => inputs(op)
+                .into_iter()
+                .any(|it| is_data[it] && ssa.values[it].bits > 1),
+        };
     }
-    let mut values: Vec<_> = (0..needed.len()).filter(|&value| needed[value]).collect();
-    sort_operands_first(ssa, &mut values);
-    for value in values {
+
+    numbers.append(&mut predicates);
+    let is_needed = closure(ssa, numbers, |value| is_comparison(value) && is_data[value]);
+    for &value in order.iter().filter(|&&value| is_needed[value]) {
         blocks[ssa.homes[value]].values.push(value);
     }
+    order
 }
 
 /// Values are numbered after their operands, except for phis, which are made on demand.
@@ -48,4 +49,31 @@ pub(super) fn sort_operands_first(ssa: &Ssa, values: &mut [ValueId]) {
         Op::Carried { .. } => (ssa.homes[value], 1, value),
         _ => (ssa.homes[value], 2, value),
     });
+}
+
+/// Marks the `pending` values and all that they are evaluated from, short of those that are skipped.
+fn closure(ssa: &Ssa, mut pending: Vec<ValueId>, skip: impl Fn(ValueId) -> bool) -> Vec<bool> {
+    let mut marked = vec![false; ssa.values.len()];
+    while let Some(value) = pending.pop() {
+        if !skip(value) && !std::mem::replace(&mut marked[value], true) {
+            pending.extend(inputs(&ssa.values[value].op));
+        }
+    }
+    marked
+}
+
+/// The values that a launch evaluates this one from.
+fn inputs(op: &Op) -> Vec<ValueId> {
+    match op {
+        Op::Carried {
+            recurrence: Recurrence::Unknown,
+            ..
+        } => Vec::new(),
+        Op::Carried {
+            first,
+            recurrence: Recurrence::Step(step),
+            ..
+        } => step.iter().map(|term| term.value).chain([*first]).collect(),
+        other => other.operands(),
+    }
 }

@@ -3,7 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cfg::Cfg;
-use super::{Binary, BlockId, Op, Value, ValueId};
+use super::{Binary, BlockId, Op, Recurrence, Value, ValueId};
 use crate::ir::{Body, RegisterId};
 
 /// Blocks are filled in order, and phis are made only when something reads them.
@@ -132,13 +132,13 @@ impl<'a> Ssa<'a> {
                 Op::Carried {
                     first,
                     next,
-                    step: None,
+                    recurrence: Recurrence::Unknown,
                 }
             };
         }
     }
 
-    fn add(&mut self, op: Op, bits: u32, home: BlockId) -> ValueId {
+    pub fn add(&mut self, op: Op, bits: u32, home: BlockId) -> ValueId {
         self.values.push(Value { op, bits });
         self.homes.push(home);
         self.values.len() - 1

@@ -46,6 +46,18 @@ pub(super) fn is_module_wide(module: &Module, symbol: Symbol) -> bool {
     matches!(symbol, Symbol::Variable(id) if module.variable(id).space != Space::Shared)
 }
 
+/// A variable that is declared in a body but outlives it. Each copy of the module has its own.
+pub(super) fn static_variable_in(body: &Body) -> Option<Cause> {
+    let variable = body
+        .variables
+        .iter()
+        .find(|it| matches!(it.space, Space::Global | Space::Const))?;
+    Some(Cause::Variable {
+        name: variable.name.clone(),
+        read_only: false,
+    })
+}
+
 fn is_only_read(module: &Module, id: VariableId) -> bool {
     let (variable, symbol) = (module.variable(id), Symbol::Variable(id));
     let address_in = |datum: &Datum| match datum {

@@ -8,11 +8,12 @@ use super::calls::{call_obstacles, operand_obstacles};
 use super::cfg::{Cfg, Taken};
 use super::effect::{Effect, asks_for_clusters, effect_of};
 use super::ssa::Ssa;
-use super::tables::Symbols;
-use super::{Access, Block, BlockId, Cause, Edge, Obstacle, Op, Program, ValueId, loops, schedule};
+use super::tables::{Symbols, static_variable_in};
+use super::{
+    Access, Block, BlockId, Cause, Edge, Obstacle, Op, Program, ValueId, loops, narrowing, schedule,
+};
 use crate::ir::{
-    Address, Base, Flag, Function, Instruction, Module, Opcode, Operand, RegisterId, Space, Symbol,
-    Type,
+    Address, Base, Flag, Function, Instruction, Module, Opcode, Operand, RegisterId, Space, Type,
 };
 
 pub(super) fn program(module: &Module, kernel: &Function) -> Result<Program, Obstacle> {
@@ -27,16 +28,7 @@ pub(super) fn program(module: &Module, kernel: &Function) -> Result<Program, Obs
         params: kernel.param_layout(),
         param_addresses: FxHashMap::default(),
     };
-    // Variables that are declared in a body but outlive it have no entry in the module to check.
-    let outliving = body
-        .variables
-        .iter()
-        .find(|it| matches!(it.space, Space::Global | Space::Const));
-    let variable = outliving.map(|it| Cause::Variable {
-        name: it.name.clone(),
-        read_only: false,
-    });
-    translator.obstruct(variable, kernel.line);
+    translator.obstruct(static_variable_in(body), kernel.line);
     translator.obstruct(
         asks_for_clusters(kernel).then_some(Cause::Cluster),
         kernel.line,
@@ -47,16 +39,16 @@ pub(super) fn program(module: &Module, kernel: &Function) -> Result<Program, Obs
     Ok(translator.finish())
 }
 
-struct Translator<'a> {
+pub(super) struct Translator<'a> {
     module: &'a Module,
-    ssa: Ssa<'a>,
+    pub ssa: Ssa<'a>,
     symbols: Symbols<'a>,
-    blocks: Vec<Block>,
+    pub blocks: Vec<Block>,
     /// The predicate of each conditional edge, back edges included.
     conditions: FxHashMap<(BlockId, BlockId), ValueId>,
-    params: Vec<Range<usize>>,
+    pub params: Vec<Range<usize>>,
     /// Values that are the address of a parameter (by index) plus a constant.
-    param_addresses: FxHashMap<ValueId, (usize, i64)>,
+    pub param_addresses: FxHashMap<ValueId, (usize, i64)>,
 }
 
 impl Translator<'_> {
@@ -160,45 +152,6 @@ impl Translator<'_> {
         Some(())
     }
 
-    /// nvcc reads the fields of a struct parameter through a register that holds its address.
-    fn param_address(&mut self, instruction: &Instruction) -> Option<ValueId> {
-        let (param, offset) = match (&instruction.opcode, instruction.sources()) {
-            (Opcode::Mov, [Operand::Symbol(Symbol::Param(param), offset)]) => {
-                (param.index(), *offset)
-            }
-            (Opcode::Add, [Operand::Register(base), Operand::Int(more)]) => {
-                let (param, offset) = *self.param_addresses.get(&self.ssa.read(*base))?;
-                (param, offset.checked_add(*more)?)
-            }
-            _ => return None,
-        };
-        let value = self.ssa.fresh(Op::OwnAddress, instruction.ty()?.bits());
-        self.param_addresses.insert(value, (param, offset));
-        Some(value)
-    }
-
-    fn load_param(&mut self, load: &Instruction, ty: Type, guard: Option<ValueId>) -> Option<()> {
-        let address = load.address().filter(|_| ty.bits() <= 64)?;
-        let base = self.base(address);
-        let (param, offset) = *self.param_addresses.get(&base)?;
-        let results = load.destination()?.elements();
-        let first = usize::try_from(offset.checked_add(address.offset)?).ok()?;
-        let width = ty.bytes() as usize;
-        if results.len() != usize::from(load.vector())
-            || first + results.len() * width > self.params[param].len()
-        {
-            return None;
-        }
-        for (index, result) in results.iter().enumerate() {
-            let at = self.params[param].start + first + index * width;
-            let value = self.ssa.leaf(Op::Param(at), ty.bits());
-            result.for_each_register(&mut |register| {
-                self.write(register, value, ty.is_signed(), guard)
-            });
-        }
-        Some(())
-    }
-
     fn write_unknown(&mut self, instruction: &Instruction, guard: Option<ValueId>) {
         let to_generic = instruction.opcode == Opcode::Cvta
             && !instruction.has(Flag::To)
@@ -226,7 +179,7 @@ impl Translator<'_> {
         });
     }
 
-    fn write(
+    pub fn write(
         &mut self,
         register: RegisterId,
         value: ValueId,
@@ -249,20 +202,12 @@ impl Translator<'_> {
         self.ssa.write(register, value);
     }
 
-    fn base(&mut self, address: Address) -> ValueId {
+    pub fn base(&mut self, address: Address) -> ValueId {
         match address.base {
             Base::Register(register) => self.ssa.read(register),
             Base::Absolute => self.ssa.constant(0, 64),
             Base::Symbol(symbol) => self.address_of(symbol),
         }
-    }
-
-    fn address_of(&mut self, symbol: Symbol) -> ValueId {
-        let value = self.ssa.fresh(Op::OwnAddress, 64);
-        if let Symbol::Param(param) = symbol {
-            self.param_addresses.insert(value, (param.index(), 0));
-        }
-        value
     }
 
     fn observe_operand(&mut self, operand: &Operand) {
@@ -293,38 +238,15 @@ impl Translator<'_> {
                 .observed
                 .retain(|&value| self.ssa.values[value].op != Op::Unknown);
         }
-        loops::find_steps(&mut self.ssa);
+        narrowing::narrow_carried_values(&mut self.ssa);
+        loops::find_recurrences(&mut self.ssa);
         loops::find_exit_tests(&self.ssa, &self.conditions, &mut self.blocks);
-        schedule::fill(&self.ssa, &mut self.blocks);
-        let mut order: Vec<_> = (0..self.ssa.values.len()).collect();
-        schedule::sort_operands_first(&self.ssa, &mut order);
+        let order = schedule::fill(&self.ssa, &mut self.blocks);
         Program {
             values: self.ssa.values,
             order,
             blocks: self.blocks,
             indexed_params,
         }
-    }
-
-    /// The parameters whose address goes anywhere but into a load at a constant offset.
-    fn indexed_params(&self) -> Vec<Range<usize>> {
-        let computed = self.ssa.values.iter().flat_map(|value| value.op.operands());
-        let used = self.blocks.iter().flat_map(|block| {
-            block
-                .observed
-                .iter()
-                .copied()
-                .chain(block.accesses.iter().map(|access| access.address))
-        });
-        let escaped = computed
-            .chain(used)
-            .filter_map(|value| self.param_addresses.get(&value));
-        let mut params: Vec<_> = escaped.map(|&(param, _)| param).collect();
-        params.sort_unstable();
-        params.dedup();
-        params
-            .into_iter()
-            .map(|param| self.params[param].clone())
-            .collect()
     }
 }

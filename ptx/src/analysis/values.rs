@@ -2,7 +2,9 @@
 
 use super::ssa::Ssa;
 use super::{Binary, Op, Relation, ValueId};
-use crate::ir::{Compare, Flag, Instruction, Modifier, Opcode, Operand, Space, Special, Type};
+use crate::ir::{
+    Compare, Flag, Instruction, Modifier, Opcode, Operand, Space, Special, Symbol, Type,
+};
 
 impl Ssa<'_> {
     /// An operand, cut to `bits`.
@@ -45,11 +47,14 @@ impl Ssa<'_> {
             Modifier::Compare(_) | Modifier::Space(_) => true,
             _ => false,
         });
-        if !plain
-            || sources
-                .iter()
-                .any(|source| matches!(source, Operand::Vector(_)))
-        {
+        // A parameter's address must be seen to escape, or a pointer could be read through it.
+        let is_opaque = |source: &Operand| {
+            matches!(
+                source,
+                Operand::Vector(_) | Operand::Symbol(Symbol::Param(_), _)
+            )
+        };
+        if !plain || sources.iter().any(is_opaque) {
             return None;
         }
         let (bits, signed) = (ty.bits(), ty.is_signed());

@@ -92,6 +92,35 @@ impl Evaluator<'_> {
         })
     }
 
+    /// A value that is `first` in the first iteration, and then what `next` was in the one before.
+    pub(super) fn delayed(
+        &mut self,
+        first: ValueId,
+        next: ValueId,
+        inputs: &[ValueId],
+    ) -> Vec<Case> {
+        let (counter, context) = (self.counter.clone(), self.context.clone());
+        let [at_start, later] = [-counter.clone(), counter.clone() - 1].map(|form| {
+            self.solver
+                .require(&Guard::always(), form)
+                .into_iter()
+                .collect()
+        });
+        let saved: Vec<_> = inputs
+            .iter()
+            .map(|&input| self.slots[input].clone())
+            .collect();
+        (self.counter, self.context) = (counter.clone() - 1, self.solver.both(&context, &later));
+        self.compute(inputs);
+        let (first, next) = (self.number(first), self.number(next));
+        (self.counter, self.context) = (counter, context);
+        inputs
+            .iter()
+            .zip(saved)
+            .for_each(|(&input, slot)| self.slots[input] = slot);
+        [self.within(&first, &at_start), self.within(&next, &later)].concat()
+    }
+
     fn iterations(&mut self, test: &ExitTest, entry: &Condition) -> Option<Iterations> {
         let guesses = self.guess(test, entry)?;
         let open = self

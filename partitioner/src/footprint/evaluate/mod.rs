@@ -20,7 +20,7 @@ pub use number::Case;
 use number::Number;
 use predicate::Predicate;
 
-/// Ordinary kernels use a hundredth of this.
+/// Ordinary kernels use a small fraction of this.
 const BUDGET: usize = 3_000_000;
 
 /// What one launch may do.

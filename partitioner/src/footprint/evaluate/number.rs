@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use troika_ptx::analysis::{Op, ValueId};
+use troika_ptx::analysis::{Op, Recurrence, ValueId};
 
 use super::{Evaluator, Slot};
 use crate::footprint::param_at;
@@ -78,9 +78,13 @@ impl Evaluator<'_> {
             }
             Op::Carried {
                 first,
-                step: Some(ref step),
-                ..
-            } => self.induction(first, step, bits),
+                ref next,
+                ref recurrence,
+            } => match recurrence {
+                Recurrence::Step(step) => self.induction(first, step, bits),
+                Recurrence::Delayed(inputs) => self.delayed(first, next[0], inputs),
+                Recurrence::Unknown => always(self.unknown(bits)),
+            },
             _ => always(self.unknown(bits)),
         };
         self.bounded(cases, bits).into()

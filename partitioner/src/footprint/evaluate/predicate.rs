@@ -5,7 +5,7 @@ use std::rc::Rc;
 use troika_ptx::analysis::{Binary, Op, Relation, ValueId};
 
 use super::{Case, Evaluator, Slot};
-use crate::footprint::solver::{Condition, Guard};
+use crate::footprint::solver::{Affine, Condition, Guard};
 
 /// Both outcomes are kept, since a condition that is only necessary cannot be negated.
 #[derive(Clone)]
@@ -110,8 +110,7 @@ impl Evaluator<'_> {
 
     /// The second operand less the first: positive if the first is less, zero if they are equal.
     pub(super) fn margins(&mut self, relation: Relation, operands: [ValueId; 2]) -> Vec<Case> {
-        let subtract =
-            |_: &mut Self, b: Case, a: &_| vec![b.with(b.form.clone() - Clone::clone(a))];
+        let subtract = |_: &mut Self, b: Case, a: &Affine| vec![b.with(b.form.clone() - a.clone())];
         match relation {
             Relation::Less { signed } => {
                 let [a, b] = operands.map(|value| self.interpreted(value, signed));

@@ -6,6 +6,8 @@ use super::{Affine, Solver, gcd};
 
 /// The most guards in a [`Condition`]. Beyond it, they give way to what they have in common.
 const MAX_GUARDS: usize = 16;
+/// The most constraints in a [`Guard`]. Beyond it, the latest are forgotten.
+const MAX_CONSTRAINTS: usize = 48;
 
 /// An index into a solver's table of forms that must not be negative.
 pub type Constraint = u32;
@@ -39,9 +41,11 @@ impl Guard {
         constraints.extend_from_slice(&other.constraints);
         constraints.sort_unstable();
         constraints.dedup();
+        let is_exact = self.is_exact && other.is_exact && constraints.len() <= MAX_CONSTRAINTS;
+        constraints.truncate(MAX_CONSTRAINTS);
         Self {
             constraints,
-            is_exact: self.is_exact && other.is_exact,
+            is_exact,
         }
     }
 
@@ -62,7 +66,7 @@ impl Guard {
         other
             .constraints
             .iter()
-            .all(|it| self.constraints.contains(it))
+            .all(|it| self.constraints.binary_search(it).is_ok())
     }
 }
 
@@ -132,6 +136,8 @@ impl Solver {
 
     /// Where both conditions hold.
     pub fn both(&mut self, first: &Condition, second: &Condition) -> Condition {
+        self.budget
+            .spend(8 * first.guards().len() * second.guards().len());
         let mut both = Condition::default();
         for a in first.guards() {
             for b in second.guards() {

@@ -20,6 +20,8 @@ pub use system::System;
 
 /// Forms stay below this, so that no sum of them or product with a 32-bit number overflows.
 const MAX_MAGNITUDE: i128 = 1 << 88;
+/// The most atoms in a form. A longer sum is of data.
+const MAX_TERMS: usize = 16;
 
 /// Work that may still be done, in units of about one multiplication of a row's entry.
 pub struct Budget(Cell<usize>);
@@ -118,6 +120,7 @@ impl Solver {
                 .saturating_mul(self.atoms[atom].range.magnitude())
         });
         sizes.fold(form.constant.saturating_abs(), i128::saturating_add) < MAX_MAGNITUDE
+            && form.terms().len() <= MAX_TERMS
     }
 
     /// Bounds from the ranges of the atoms alone.

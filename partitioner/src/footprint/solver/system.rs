@@ -5,10 +5,12 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::{Affine, Atom, Budget, Guard, Interval, Kind, Solver, gcd};
+use super::{Affine, Atom, Budget, Definition, Guard, Interval, Kind, Solver, gcd};
 
 /// Narrowing ranges can creep on for as long as the ranges are wide.
 const MAX_PASSES: usize = 10;
+/// Quotients beyond this many atoms are taken for data. Such chains are hashes, not indices.
+const MAX_DEFINED_ATOMS: usize = 16;
 
 /// A factor for each variable, and a constant.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -59,17 +61,26 @@ impl System {
     ) -> Self {
         let mut forms: Vec<&Affine> = [form].into_iter().chain(solver.forms_of(guard)).collect();
         let mut atoms = SmallVec::<[Atom; 10]>::new();
-        let mut visited = 0;
+        let (mut visited, mut kind) = (0, Kind::Index);
         while let Some(&next) = forms.get(visited) {
             visited += 1;
             for atom in next.atoms() {
                 if !atoms.contains(&atom) {
                     atoms.push(atom);
-                    // Leaving definitions out only loosens a system, and long chains of them are
-                    // hashes and random numbers, of which nothing can be said.
-                    if solver.atoms[atom].kind < Kind::Data || atoms.len() <= 12 {
-                        let definition = solver.atoms[atom].constraints.iter();
-                        forms.extend(definition.map(|&id| &solver.constraints[id as usize]));
+                    let Definition {
+                        constraints,
+                        kind: its_kind,
+                        ..
+                    } = &solver.atoms[atom];
+                    if atoms.len() <= MAX_DEFINED_ATOMS {
+                        forms.extend(
+                            constraints
+                                .iter()
+                                .map(|&id| &solver.constraints[id as usize]),
+                        );
+                        kind = kind.max(*its_kind);
+                    } else {
+                        kind = Kind::Data;
                     }
                 }
             }
@@ -86,11 +97,7 @@ impl System {
             ranges: atoms.iter().map(range_of).collect(),
             rows: forms[1..].iter().map(row_of).collect(),
             form: row_of(&form),
-            kind: atoms
-                .iter()
-                .map(|&atom| solver.atoms[atom].kind)
-                .max()
-                .unwrap_or(Kind::Index),
+            kind,
         }
     }
 
@@ -138,7 +145,7 @@ impl System {
     /// `None` if the constraints turn out not to hold.
     pub fn simplified(mut self, budget: &Budget) -> Option<Self> {
         for _ in 0..MAX_PASSES {
-            budget.spend(16 + (self.rows.len() + 1) * self.ranges.len());
+            budget.spend(16 + (self.rows.len() + self.ranges.len()) * self.ranges.len());
             let narrowed = self.narrow()?;
             self.fold_fixed();
             let merged = self.merge_columns();
