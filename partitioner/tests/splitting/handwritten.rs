@@ -1,0 +1,113 @@
+//! PTX that nvcc does not produce on request. These tests need no compiler.
+
+use troika_partitioner::{LaunchPlan, Region, Unsplit};
+
+use crate::harness::{Launch, OUT, SIZE};
+
+/// Plans a kernel whose body starts with `out` in `%out` and the thread's index in the grid in `%x`,
+/// and ends by storing `%value` to `out[%x]`.
+fn plan(launch: &Launch, body: &str) -> LaunchPlan {
+    let text = format!(
+        ".version 8.0\n.target sm_75\n.address_size 64
+        .entry kernel(.param .u64 out) {{
+            .reg .b32 %x, %value, %r<3>; .reg .b64 %out, %rd; .reg .pred %p;
+            ld.param.u64 %out, [out];
+            mov.u32 %r0, %ctaid.x; mov.u32 %r1, %ntid.x; mov.u32 %r2, %tid.x;
+            mad.lo.s32 %x, %r0, %r1, %r2;
+            mov.u32 %value, 0;
+            {body}
+            mad.wide.s32 %rd, %x, 4, %out;
+            st.global.u32 [%rd], %value;
+            ret;
+        }}"
+    );
+    launch.plan(&troika_ptx::parse(&text).unwrap(), "kernel")
+}
+
+#[test]
+fn predicated_instructions_guard_as_branches_do() {
+    let body =
+        "setp.ge.s32 %p, %x, 1000; @%p ret; setp.lt.s32 %p, %x, 512; @!%p add.s32 %x, %x, 1000;";
+
+    let split = plan(&Launch::linear(), body).split.unwrap();
+
+    assert_eq!(
+        split.parts[1].footprint.must_write,
+        [Region::contiguous(OUT + 4 * 1512..OUT + 4 * 2000)]
+    );
+}
+
+#[test]
+fn every_way_of_reading_a_pointer_as_a_number_is_seen() {
+    for body in [
+        "ld.param.u32 %value, [out+4];",
+        "mov.b64 {%r0, %value}, %out;",
+        "cvt.u32.u64 %value, %out;",
+        "add.cc.u64 %rd, %out, %out; addc.u32 %value, 0, 0;",
+        "cvt.u64.u32 %rd, %x; add.u64 %rd, out, %rd; ld.param.u8 %value, [%rd];",
+        "sub.u64 %rd, %out, 0x7f0000000000; setp.ne.u64 %p, %rd, 0; @%p ret;",
+    ] {
+        assert_eq!(
+            plan(&Launch::linear(), body).split,
+            Err(Unsplit::PointerEscapes),
+            "{body}"
+        );
+    }
+}
+
+#[test]
+fn the_low_bits_of_a_pointer_are_the_same_on_every_device() {
+    let body = "cvt.u32.u64 %value, %out; and.b32 %value, %value, 0x1fffff;";
+
+    assert_eq!(
+        plan(&Launch::linear(), body).split.unwrap().pointer_offsets,
+        [0]
+    );
+}
+
+#[test]
+fn an_index_that_wraps_round_to_the_same_elements_is_not_split() {
+    let launch = Launch::new([1 << 23, 1, 1], [1024, 1, 1], [0; 3]);
+
+    let plan = plan(&launch, "");
+
+    assert!(plan.split.is_err());
+    assert_eq!(
+        plan.whole.unwrap().may_write,
+        [Region::contiguous(OUT..OUT + SIZE)]
+    );
+}
+
+#[test]
+fn a_loop_with_two_entries_is_opaque() {
+    let body =
+        "setp.eq.s32 %p, %x, 0; @%p bra second; first: add.s32 %x, %x, 1; second: @%p bra first;";
+
+    let plan = plan(&Launch::linear(), body);
+
+    assert!(
+        plan.split
+            .unwrap_err()
+            .to_string()
+            .starts_with("it has a loop with more than one entry")
+    );
+    assert_eq!(plan.whole, None);
+}
+
+#[test]
+fn an_endlessly_intricate_index_exhausts_the_budget_and_covers_its_allocation() {
+    let step = |n| {
+        format!(
+            "rem.u32 %r0, %x, {}; setp.lt.u32 %p, %r0, 2; @%p add.s32 %x, %x, %r0;\n",
+            3 + n % 7
+        )
+    };
+
+    let plan = plan(&Launch::linear(), &(0..3000).map(step).collect::<String>());
+
+    assert_eq!(plan.split, Err(Unsplit::TooComplex));
+    assert_eq!(
+        plan.whole.unwrap().may_write,
+        [Region::contiguous(OUT..OUT + SIZE)]
+    );
+}

@@ -1,0 +1,149 @@
+//! Compiles test kernels, and plans launches of them in a made-up address space.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+use troika_partitioner::{Allocations, LaunchPlan, LaunchShape, plan_launch};
+use troika_ptx::analysis::summarize;
+use troika_ptx::ir::Module;
+
+/// The size of each of the three allocations.
+pub const SIZE: u64 = 1 << 28;
+pub const OUT: u64 = 0x7f00_0000_0000;
+pub const IN: u64 = OUT + (1 << 40);
+pub const AUX: u64 = IN + (1 << 40);
+/// An address in no allocation.
+pub const PINNED: u64 = 0x2000_0000_0000;
+
+pub static AFFINE: LazyLock<Vec<Compiled>> =
+    LazyLock::new(|| compile(&kernels().join("affine.cu")));
+pub static WHOLE: LazyLock<Vec<Compiled>> = LazyLock::new(|| compile(&kernels().join("whole.cu")));
+
+pub struct Compiled {
+    pub nvcc: PathBuf,
+    pub module: Module,
+}
+
+fn kernels() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/splitting/kernels")
+}
+
+/// The source as compiled by each nvcc that is available.
+pub fn compile(source: &Path) -> Vec<Compiled> {
+    let with = |variable: &str| {
+        let Some(nvcc) = std::env::var_os(variable).map(PathBuf::from) else {
+            eprintln!("skipped {}: {variable} is not set", source.display());
+            return None;
+        };
+        let ptx = tempfile::NamedTempFile::new().unwrap();
+        let mut command = Command::new(&nvcc);
+        command
+            .args(["-ptx", "-arch=sm_90", "-w", "-I"])
+            .arg(kernels())
+            .arg(source);
+        let output = command.arg("-o").arg(ptx.path()).output().unwrap();
+        assert!(
+            output.status.success(),
+            "{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        let module = troika_ptx::parse(&std::fs::read_to_string(ptx.path()).unwrap()).unwrap();
+        Some(Compiled { nvcc, module })
+    };
+    ["TROIKA_TEST_NVCC13", "TROIKA_TEST_NVCC12"]
+        .into_iter()
+        .filter_map(with)
+        .collect()
+}
+
+/// A launch of a kernel that takes the arguments in `kernels/common.h`.
+#[derive(Clone, Debug)]
+pub struct Launch {
+    pub shape: LaunchShape,
+    /// `out`, `in` and `aux`
+    pub pointers: [u64; 3],
+    /// `w`, `h` and `d`
+    pub sizes: [i32; 3],
+    pub n: u64,
+    pub weights: Vec<u32>,
+    /// Whether the host has asked for the addresses of the module's variables.
+    pub host_saw_variables: bool,
+}
+
+impl Launch {
+    /// A launch on two equal devices.
+    pub fn new(grid: [u32; 3], block: [u32; 3], sizes: [i32; 3]) -> Self {
+        Self {
+            shape: LaunchShape { grid, block },
+            pointers: [OUT, IN, AUX],
+            sizes,
+            n: sizes[0] as u64,
+            weights: vec![1, 1],
+            host_saw_variables: true,
+        }
+    }
+
+    /// Eight blocks of 128 threads, for 1000 elements.
+    pub fn linear() -> Self {
+        Self::new([8, 1, 1], [128, 1, 1], [1000, 0, 0])
+    }
+
+    pub fn params(&self) -> Vec<u8> {
+        let pointers = self.pointers.into_iter().flat_map(u64::to_le_bytes);
+        let sizes = self.sizes.into_iter().chain([0]).flat_map(i32::to_le_bytes);
+        pointers.chain(sizes).chain(self.n.to_le_bytes()).collect()
+    }
+
+    pub fn plan(&self, module: &Module, kernel: &str) -> LaunchPlan {
+        plan_launch(
+            &summarize(module, kernel),
+            self.shape,
+            &self.params(),
+            self,
+            &self.weights,
+        )
+    }
+
+    /// The plan for each compiler's version of the kernel.
+    pub fn plans(&self, source: &[Compiled], kernel: &str) -> Vec<LaunchPlan> {
+        source
+            .iter()
+            .map(|compiled| self.plan(&compiled.module, kernel))
+            .collect()
+    }
+}
+
+impl Allocations for Launch {
+    fn containing(&self, address: u64) -> Option<Range<u64>> {
+        let start = [OUT, IN, AUX]
+            .into_iter()
+            .find(|&start| (start..=start + SIZE).contains(&address))?;
+        Some(start..start + SIZE)
+    }
+
+    fn is_unseen_by_host(&self, _: &str) -> bool {
+        !self.host_saw_variables
+    }
+}
+
+/// A seeded generator (SplitMix64).
+pub struct Random(pub u64);
+
+impl Random {
+    pub fn bits(&mut self) -> u64 {
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+        mixed ^ mixed >> 31
+    }
+
+    pub fn below(&mut self, limit: u32) -> u32 {
+        (self.bits() % u64::from(limit)) as u32
+    }
+
+    pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.below(choices.len() as u32) as usize]
+    }
+}

@@ -1,0 +1,10 @@
+//! Splitting, tested on what real nvcc makes of the kernels in `kernels/` and of generated ones.
+
+mod generate;
+mod handwritten;
+mod harness;
+mod interpreter;
+mod reasons;
+mod regions;
+mod rewriting;
+mod soundness;
