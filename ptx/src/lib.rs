@@ -3,6 +3,7 @@
 pub mod analysis;
 mod container;
 pub mod ir;
+pub mod lower;
 mod parse;
 mod print;
 pub mod rewrite;

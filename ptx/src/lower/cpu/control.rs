@@ -1,0 +1,257 @@
+//! Writes the kernel's function: its blocks, and the choice of which runs next.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::mem::{offset_of, size_of};
+
+use rustc_hash::FxHashMap;
+
+use super::abi::{Context, ENTRY, Header, Status};
+use super::divergence::{Blocks, Divergence, candidates};
+use super::liveness::Liveness;
+use super::stride::{self, Stride};
+use super::wait::Parking;
+use super::{LANES, Lowered};
+use crate::lower::flatten::{Exit, Graph, Target};
+use crate::lower::llvm::{Builder, I32, Label, Shape, Slot, Ty, Value};
+use crate::lower::{Problem, semantics};
+
+/// The state of the function being written. It is also the [`semantics::Machine`].
+pub(super) struct Emitter<'a> {
+    pub b: &'a Builder,
+    pub graph: &'a Graph,
+    pub liveness: &'a Liveness,
+    pub divergence: &'a Divergence,
+    pub strides: Vec<Stride>,
+    pub context: Value,
+    pub frame: Value,
+    /// The registers that outlive a block.
+    pub registers: FxHashMap<usize, Slot>,
+    /// The lanes that are running.
+    pub active: Slot,
+    /// The lanes of the warp that are alive in other fragments.
+    pub elsewhere: Slot,
+    /// The lanes that wait to run each block.
+    pub waiting: Vec<Slot>,
+    labels: Vec<Label>,
+    /// For the head of each polling loop: its latch, and a count of iterations since it was entered.
+    spins: FxHashMap<usize, (usize, Slot)>,
+    pub parking: RefCell<Parking>,
+    pub block: Cell<usize>,
+    /// The registers written in this block. They reach their slots when it ends.
+    pub written: RefCell<BTreeMap<usize, Value>>,
+}
+
+pub(super) fn emit(
+    graph: &Graph,
+    liveness: &Liveness,
+    divergence: &Divergence,
+    polls: &Blocks,
+) -> Result<Lowered, Problem> {
+    let b = Builder::default();
+    let [context, frame, elsewhere] = [Ty::Ptr, Ty::Ptr, I32].map(|ty| b.fresh(ty.lanes(1)));
+    let body = || {
+        let mask = || b.slot(I32.lanes(1));
+        let head = |latch: usize| graph.blocks[latch].exit.successors()[0];
+        let mut emitter = Emitter {
+            b: &b,
+            graph,
+            liveness,
+            divergence,
+            strides: stride::guess(graph),
+            context,
+            frame,
+            registers: FxHashMap::default(),
+            active: mask(),
+            elsewhere: mask(),
+            waiting: graph.blocks.iter().map(|_| mask()).collect(),
+            labels: graph.blocks.iter().map(|_| b.label()).collect(),
+            spins: polls
+                .iter()
+                .map(|latch| (head(*latch), (*latch, mask())))
+                .collect(),
+            parking: RefCell::default(),
+            block: Cell::new(0),
+            written: RefCell::default(),
+        };
+        emitter.registers = liveness
+            .long_lived()
+            .iter()
+            .map(|r| (*r, b.slot(emitter.shape(*r))))
+            .collect();
+        b.set(emitter.elsewhere, elsewhere);
+        emitter.function().map(|()| emitter.parking.into_inner())
+    };
+    let signature = |_: &_| {
+        let (context, frame, size) = (context.bare(), frame.bare(), size_of::<Context>());
+        format!(
+            "i32 @{ENTRY}(ptr noalias dereferenceable({size}) {context}, ptr noalias align 64 {frame}, {elsewhere})"
+        )
+    };
+    let parking = b.define(ENTRY, body, signature)?;
+    Ok(Lowered {
+        llvm: b.finish(),
+        variables: graph.variables.clone(),
+        static_shared_bytes: graph.static_shared_bytes as usize,
+        dynamic_shared_offset: graph.dynamic_shared_offset as usize,
+        local_bytes: graph.local_bytes as usize,
+        frame_bytes: size_of::<Header>() + parking.register_bytes,
+        points: parking.points.into_iter().map(|(point, _)| point).collect(),
+    })
+}
+
+impl Emitter<'_> {
+    pub fn shape(&self, register: usize) -> Shape {
+        Ty::of(self.graph.registers[register]).lanes(if self.divergence.varying[register] {
+            LANES
+        } else {
+            1
+        })
+    }
+
+    pub fn finish(&self, status: Status) {
+        self.b.ret(Some(Value::int(I32, status as i64)));
+    }
+
+    fn function(&self) -> Result<(), Problem> {
+        let b = self.b;
+        let resume = b.label();
+        let lanes = self.header(I32.lanes(1), offset_of!(Header, lanes));
+        b.set(self.active, lanes);
+        b.jump(resume);
+
+        b.place(self.parking.borrow_mut().start(b));
+        b.set(self.waiting[0], lanes);
+        b.jump(self.labels[0]);
+        (0..self.graph.blocks.len()).try_for_each(|index| self.emit_block(index))?;
+
+        // Written last, when the points are known.
+        b.place(resume);
+        let point = self.header(I32.lanes(1), offset_of!(Header, point));
+        let points = &self.parking.borrow().points;
+        let cases: Vec<_> = points
+            .iter()
+            .enumerate()
+            .map(|(i, (_, label))| format!("i32 {i}, label {label}"))
+            .collect();
+        b.line(format_args!(
+            "switch {point}, label {} [{}]",
+            points[0].1,
+            cases.join(" ")
+        ));
+        Ok(())
+    }
+
+    fn emit_block(&self, index: usize) -> Result<(), Problem> {
+        let (b, block) = (self.b, &self.graph.blocks[index]);
+        self.block.set(index);
+        b.place(self.labels[index]);
+        b.set(self.active, b.get(self.waiting[index]));
+        b.set(self.waiting[index], 0);
+        if let Exit::Jump(Some(head)) = block.exit
+            && let Some((_, spins)) = self.spins.get(&head).filter(|(latch, _)| *latch == index)
+        {
+            self.yield_now_and_then(*spins);
+        }
+        for instruction in &block.instructions {
+            semantics::lower(b, self, instruction)?;
+        }
+
+        let frontier = self.divergence.frontier_within(self.graph, index);
+        let active = b.get(self.active);
+        match block.exit {
+            Exit::Trap => self.finish(Status::Trapped),
+            Exit::BadCall => self.finish(Status::BadCall),
+            Exit::Jump(target) => {
+                self.commit(&frontier);
+                self.go(&frontier, target);
+            }
+            Exit::Branch(predicate, [yes, no]) => {
+                let truth = self.register(predicate.index());
+                self.commit(&frontier);
+                if self.divergence.varying[predicate.index()] {
+                    let taken = b.and(b.pack_mask(b.widen(truth, LANES)), active);
+                    self.send(yes, taken);
+                    self.send(no, b.xor(active, taken));
+                    self.run_next(&frontier, &block.exit.successors(), yes.and(no).is_some());
+                } else {
+                    let labels = [b.label(), b.label()];
+                    b.branch(truth, labels[0], labels[1]);
+                    for (label, target) in labels.into_iter().zip([yes, no]) {
+                        b.place(label);
+                        self.go(&frontier, target);
+                    }
+                }
+            }
+        }
+        self.written.borrow_mut().clear();
+        Ok(())
+    }
+
+    pub fn register(&self, register: usize) -> Value {
+        let written = self.written.borrow().get(&register).copied();
+        written.unwrap_or_else(|| self.b.get(self.registers[&register]))
+    }
+
+    /// Stores the block's results, leaving alone the lanes that wait and need their old values.
+    fn commit(&self, frontier: &Blocks) {
+        let b = self.b;
+        let successors = self.graph.blocks[self.block.get()].exit.successors();
+        for (register, value) in &*self.written.borrow() {
+            if self.liveness.at_any(*register, &successors) {
+                let slot = self.registers[register];
+                let blend = || b.select(b.unpack_mask(b.get(self.active)), *value, b.get(slot));
+                b.set(
+                    slot,
+                    if self.liveness.at_any(*register, frontier) {
+                        blend()
+                    } else {
+                        *value
+                    },
+                );
+            }
+        }
+    }
+
+    fn send(&self, target: Target, lanes: Value) {
+        let Some(target) = target else { return };
+        self.b.set(
+            self.waiting[target],
+            self.b.or(self.b.get(self.waiting[target]), lanes),
+        );
+        if let Some((_, spins)) = self
+            .spins
+            .get(&target)
+            .filter(|(latch, _)| *latch != self.block.get())
+        {
+            self.b.set(*spins, 0);
+        }
+    }
+
+    /// Sends all the running lanes one way.
+    fn go(&self, frontier: &Blocks, target: Target) {
+        self.send(target, self.b.get(self.active));
+        self.run_next(frontier, target.as_slice(), true);
+    }
+
+    /// Jumps to the earliest block that has lanes waiting, or returns if there is none.
+    pub fn run_next(&self, frontier: &Blocks, targets: &[usize], certain: bool) {
+        let b = self.b;
+        let mut blocks = candidates(frontier, targets, certain);
+        let fallback = if certain && !targets.is_empty() {
+            blocks.pop()
+        } else {
+            None
+        };
+        for block in blocks {
+            b.jump_if(
+                b.compare("ne", b.get(self.waiting[block]), 0),
+                self.labels[block],
+            );
+        }
+        match fallback {
+            Some(block) => b.jump(self.labels[block]),
+            None => self.finish(Status::Finished),
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! Where lanes can part, and which registers can differ between them.
+//!
+//! The *frontier* of a block is the set of blocks at which other lanes may be waiting while it runs
+//! (Diamos et al. call it a thread frontier). A register is *uniform* if it has one value in all the
+//! lanes of a fragment in which it is live. That holds if it is computed from uniform values, and is
+//! never written while a waiting lane still needs the old value. Each analysis feeds the other, so
+//! they are solved together.
+
+use std::collections::BTreeSet;
+
+use super::liveness::Liveness;
+use crate::ir::{Instruction, Opcode, Operand, Space, Special};
+use crate::lower::flatten::{Block, Exit, Graph, Peers, Place, reads, waits, writes};
+
+pub(super) type Blocks = BTreeSet<usize>;
+
+pub(super) struct Divergence {
+    pub varying: Vec<bool>,
+    /// The frontier on entry to each block.
+    pub frontier: Vec<Blocks>,
+    /// Whether lanes of the warp may be in another fragment when a block runs.
+    pub fragmented: Vec<bool>,
+}
+
+pub(super) fn waits_for(block: &Block) -> Option<Peers> {
+    block.instructions.first().and_then(waits)
+}
+
+/// The blocks that may run next, in the order to try them. Lanes have just gone to `targets`, so the
+/// list ends at the last of those if `certain` says that some did.
+pub(super) fn candidates(frontier: &Blocks, targets: &[usize], certain: bool) -> Vec<usize> {
+    let last = targets
+        .iter()
+        .max()
+        .filter(|_| certain)
+        .map_or(usize::MAX, |last| *last);
+    let all: Blocks = frontier.iter().chain(targets).copied().collect();
+    all.range(..=last).copied().collect()
+}
+
+impl Divergence {
+    pub fn of(graph: &Graph, liveness: &Liveness, polls: &Blocks) -> Self {
+        let count = graph.blocks.len();
+        let mut this = Self {
+            varying: vec![false; graph.registers.len()],
+            frontier: vec![Blocks::new(); count],
+            fragmented: vec![false; count],
+        };
+        let parks =
+            |index: usize| waits_for(&graph.blocks[index]).is_some() || polls.contains(&index);
+        let mut changed = true;
+        while std::mem::take(&mut changed) {
+            for (index, block) in graph.blocks.iter().enumerate() {
+                if parks(index) {
+                    changed |= this.spread(&this.frontier[index].clone(), &[], false);
+                }
+                let frontier = this.frontier_within(graph, index);
+                let successors = block.exit.successors();
+                for instruction in &block.instructions {
+                    let differs = differs_by_lane(graph, instruction)
+                        || reads(instruction)
+                            .iter()
+                            .any(|register| this.varying[*register]);
+                    for register in writes(instruction) {
+                        let blends = || {
+                            liveness.at_any(register, &successors)
+                                && liveness.at_any(register, &frontier)
+                        };
+                        if !this.varying[register] && (differs || blends()) {
+                            (this.varying[register], changed) = (true, true);
+                        }
+                    }
+                }
+                changed |= match block.exit {
+                    Exit::Branch(predicate, _) if this.varying[predicate.index()] => {
+                        this.spread(&frontier, &successors, successors.len() == 2)
+                    }
+                    Exit::Branch(_, [yes, no]) => {
+                        this.spread(&frontier, yes.as_slice(), true)
+                            | this.spread(&frontier, no.as_slice(), true)
+                    }
+                    Exit::Jump(target) => this.spread(&frontier, target.as_slice(), true),
+                    Exit::Trap | Exit::BadCall => false,
+                };
+            }
+        }
+
+        let splits = (0..count).filter(|index| parks(*index) && !this.frontier[*index].is_empty());
+        let mut unvisited: Vec<usize> = splits
+            .flat_map(|index| this.frontier[index].iter().copied().chain([index]))
+            .collect();
+        while let Some(index) = unvisited.pop() {
+            if !std::mem::replace(&mut this.fragmented[index], true) {
+                unvisited.extend(graph.blocks[index].exit.successors());
+            }
+        }
+        this
+    }
+
+    /// The frontier once a block is under way. Lanes always park at a barrier, and resume alone.
+    pub fn frontier_within(&self, graph: &Graph, block: usize) -> Blocks {
+        match waits_for(&graph.blocks[block]) {
+            Some(Peers::Block) => Blocks::new(),
+            _ => self.frontier[block].clone(),
+        }
+    }
+
+    /// Whichever block runs next, the later ones are its frontier. True if that is news.
+    fn spread(&mut self, frontier: &Blocks, targets: &[usize], certain: bool) -> bool {
+        let mut changed = false;
+        for next in candidates(frontier, targets, certain) {
+            for later in frontier
+                .iter()
+                .chain(targets)
+                .filter(|later| **later > next)
+            {
+                changed |= self.frontier[next].insert(*later);
+            }
+        }
+        changed
+    }
+}
+
+/// Whether an instruction can give lanes different results from the same register operands.
+fn differs_by_lane(graph: &Graph, instruction: &Instruction) -> bool {
+    use Opcode::*;
+    let in_local_memory = instruction.space() == Some(Space::Local)
+        || instruction
+            .operands
+            .iter()
+            .filter_map(Operand::symbol)
+            .any(|symbol| matches!(graph.place(symbol), Place::Local(_)));
+    let mut names_a_lane = false;
+    for operand in &instruction.operands {
+        operand.for_each_leaf(&mut |leaf| {
+            names_a_lane |= match leaf {
+                Operand::Special(Special::Tid(_) | Special::LaneId) => true,
+                Operand::Special(Special::Other(name)) => name.starts_with("lanemask"),
+                _ => false,
+            }
+        });
+    }
+    match instruction.opcode {
+        Atom | Call | Shfl | Match | Redux => true,
+        Ld | Ldu | Cvta => in_local_memory || names_a_lane,
+        _ => names_a_lane,
+    }
+}

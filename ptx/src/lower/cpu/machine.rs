@@ -1,0 +1,247 @@
+//! What the instructions' meanings need from the CPU.
+
+use std::mem::offset_of;
+
+use super::LANES;
+use super::abi::Context;
+use super::control::Emitter;
+use crate::ir::{Axis, Order, RegisterId, Scope, Space, Special, Symbol, Type};
+use crate::lower::flatten::{Graph, Place};
+use crate::lower::llvm::{I1, I32, I64, Inlining, Ty, Value};
+use crate::lower::semantics::{Access, Arrival, Atomic, Machine};
+
+impl Emitter<'_> {
+    pub fn context_field(&self, ty: Ty, offset: usize) -> Value {
+        self.b
+            .load(ty.lanes(1), self.b.offset(self.context, offset as i64))
+    }
+
+    /// 0 in lane 0, `step` in lane 1, and so on.
+    pub fn ramp(&self, ty: Ty, step: i64) -> Value {
+        self.b
+            .vector(ty, (0..LANES.into()).map(|lane: i64| lane * step))
+    }
+
+    fn table(&self, field: usize, offset: usize) -> Value {
+        self.b
+            .offset(self.context_field(Ty::Ptr, field), offset as i64)
+    }
+}
+
+impl Machine for Emitter<'_> {
+    fn register_type(&self, register: RegisterId) -> Type {
+        self.graph.registers[register.index()]
+    }
+
+    fn read(&self, register: RegisterId) -> Value {
+        self.register(register.index())
+    }
+
+    fn write(&self, register: RegisterId, value: Value) -> Result<(), String> {
+        if value.lanes > self.shape(register.index()).lanes {
+            return Err(
+                "its result was wrongly taken to be uniform, which is a bug in Troika".into(),
+            );
+        }
+        self.written.borrow_mut().insert(register.index(), value);
+        Ok(())
+    }
+
+    fn carry(&self) -> RegisterId {
+        Graph::CARRY
+    }
+
+    fn special(&self, special: &Special) -> Option<Value> {
+        let b = self.b;
+        let along = |field: usize, axis: &Axis| self.context_field(I32, field + 4 * *axis as usize);
+        let lane_mask =
+            |mask: fn(i64) -> i64| b.vector(I32, (0..LANES).map(|lane| mask(1 << lane)));
+        let clock = || {
+            b.call(
+                &self
+                    .context_field(Ty::Ptr, offset_of!(Context, clock))
+                    .bare(),
+                Some(I64.lanes(1)),
+                &[],
+            )
+        };
+        Some(match special {
+            Special::Tid(axis) => b.load(
+                I32.lanes(LANES),
+                self.table(
+                    offset_of!(Context, tid),
+                    4 * LANES as usize * *axis as usize,
+                ),
+            ),
+            Special::Ntid(axis) => along(offset_of!(Context, ntid), axis),
+            Special::Ctaid(axis) => along(offset_of!(Context, ctaid), axis),
+            Special::Nctaid(axis) => along(offset_of!(Context, nctaid), axis),
+            Special::LaneId => self.ramp(I32, 1),
+            Special::Other(name) => match &**name {
+                "warpid" => self.context_field(I32, offset_of!(Context, warp)),
+                "dynamic_smem_size" => {
+                    self.context_field(I32, offset_of!(Context, dynamic_shared_bytes))
+                }
+                "lanemask_eq" => lane_mask(|bit| bit),
+                "lanemask_lt" => lane_mask(|bit| bit - 1),
+                "lanemask_le" => lane_mask(|bit| 2 * bit - 1),
+                "lanemask_ge" => lane_mask(|bit| -bit),
+                "lanemask_gt" => lane_mask(|bit| -2 * bit),
+                "clock" | "clock64" | "globaltimer" | "globaltimer_lo" => clock()?,
+                "clock_hi" | "globaltimer_hi" => b.lshr(clock()?, 32),
+                _ => return None,
+            },
+        })
+    }
+
+    fn symbol(&self, symbol: Symbol) -> (Option<Space>, Value) {
+        let number = |value: u64| Value::int(I64, value as i64);
+        match self.graph.place(symbol) {
+            Place::Shared(offset) => (Some(Space::Shared), number(offset)),
+            Place::DynamicShared => (
+                Some(Space::Shared),
+                number(self.graph.dynamic_shared_offset),
+            ),
+            Place::Local(offset) => (Some(Space::Local), number(offset)),
+            Place::Param(offset) => (
+                Some(Space::Param),
+                self.b.add(
+                    self.context_field(I64, offset_of!(Context, params)),
+                    number(offset),
+                ),
+            ),
+            Place::Variable(space, index) => (
+                Some(space),
+                self.b.load(
+                    I64.lanes(1),
+                    self.table(offset_of!(Context, variables), 8 * index),
+                ),
+            ),
+            Place::Function(address) => (None, number(address)),
+            // Matches no function, so a call through it faults.
+            Place::System(_) => (None, number(1)),
+        }
+    }
+
+    fn window(&self, space: Space) -> Value {
+        match space {
+            Space::Shared => self.context_field(I64, offset_of!(Context, shared)),
+            Space::Local => self.b.add(
+                self.context_field(I64, offset_of!(Context, local)),
+                self.ramp(I64, self.graph.local_bytes as i64),
+            ),
+            _ => Value::int(I64, 0),
+        }
+    }
+
+    fn is_in(&self, space: Space, address: Value) -> Value {
+        let (start, size) = match space {
+            Space::Shared => (
+                offset_of!(Context, shared),
+                self.context_field(I64, offset_of!(Context, shared_bytes)),
+            ),
+            _ => (
+                offset_of!(Context, local),
+                Value::int(I64, self.graph.local_bytes as i64 * i64::from(LANES)),
+            ),
+        };
+        self.b.compare(
+            "ult",
+            self.b.sub(address, self.context_field(I64, start)),
+            size,
+        )
+    }
+
+    fn load(&self, access: &Access) -> Vec<Value> {
+        self.load_lanes(access)
+    }
+
+    fn store(&self, access: &Access, values: &[Value]) {
+        self.store_lanes(access, values);
+    }
+
+    fn atomic(&self, access: &Access, atomic: &Atomic, operands: &[Value]) -> Value {
+        let b = self.b;
+        let inputs = [&[self.addresses(access)], operands].concat();
+        self.each_lane(&inputs, &[access.ty], |_, lane| {
+            let (pointer, operands) = (b.pointer(lane[0]), &lane[1..]);
+            vec![match access.space {
+                // One thread of the host runs the whole block, so nothing can come between the two.
+                Some(Space::Shared | Space::Local) => {
+                    let old = b.load(access.ty.lanes(1), pointer);
+                    b.store(atomic.apply(old, operands, Value::int(I1, 1)), pointer);
+                    old
+                }
+                Some(_) => atomic.perform(pointer, operands, Value::int(I1, 0)),
+                None => atomic.perform(pointer, operands, self.is_in(Space::Shared, lane[0])),
+            }]
+        })[0]
+    }
+
+    fn fence(&self, order: Order, scope: Scope) {
+        let among = if scope == Scope::Cta {
+            "syncscope(\"singlethread\") "
+        } else {
+            ""
+        };
+        let order = if order == Order::Sc {
+            "seq_cst"
+        } else {
+            order.name()
+        };
+        self.b.line(format_args!("fence {among}{order}"));
+    }
+
+    fn barrier(&self, arrival: Arrival) -> (Value, Value) {
+        self.wait_at_barrier(arrival)
+    }
+
+    fn active(&self) -> Value {
+        self.b.get(self.active)
+    }
+
+    fn meet(&self, members: Value, value: Value) -> (Value, Value) {
+        self.wait_for_lanes(members, value)
+    }
+
+    fn ballot(&self, truth: Value) -> Value {
+        self.b.pack_mask(self.b.widen(truth, LANES))
+    }
+
+    fn permute(&self, value: Value, source: Value) -> Value {
+        let b = self.b;
+        // Where the sources are constants, LLVM inlines this and folds it to one shuffle.
+        let arguments = [value, source].map(|argument| b.widen(argument, LANES));
+        b.function(
+            "permute",
+            Inlining::Allowed,
+            arguments[0].shape(),
+            &arguments,
+            |v| {
+                (0..LANES).fold(Value::zero(v[0].shape()), |result, lane| {
+                    b.with_lane(result, lane, b.lane(v[0], b.lane(v[1], i64::from(lane))))
+                })
+            },
+        )
+    }
+
+    fn broadcast(&self, value: Value, source: u32) -> Value {
+        self.b.lane(value, i64::from(source))
+    }
+
+    fn system_call(&self, function: Symbol, arguments: &[Value]) -> Value {
+        let Place::System(function) = self.graph.place(function) else {
+            unreachable!("flattening inlines every other call")
+        };
+        let callback = self.context_field(Ty::Ptr, offset_of!(Context, system_call));
+        self.each_lane(arguments, &[I64], |lane, given| {
+            let mut all = [
+                &[self.context, Value::int(I32, function as i64), lane],
+                given,
+            ]
+            .concat();
+            all.resize(8, Value::int(I64, 0));
+            Vec::from_iter(self.b.call(&callback.bare(), Some(I64.lanes(1)), &all))
+        })[0]
+    }
+}

@@ -1,0 +1,336 @@
+//! Loads and stores of a warp.
+//!
+//! Gathers are slow, so an access goes one of three ways. An address that is uniform takes one scalar
+//! access. One that `stride` expects to be the same, or consecutive, along a row of lanes is checked
+//! and then takes a plain access for each row. The rest go to a helper, outside the kernel's code.
+
+use super::LANES;
+use super::control::Emitter;
+use super::stride::Stride;
+use crate::ir::Space;
+use crate::lower::llvm::{I32, I64, Inlining, Slot, Ty, Value};
+use crate::lower::semantics::{Access, Machine};
+
+/// Half a warp, so that blocks 16 threads wide take the fast path too.
+const ROW: u32 = 16;
+
+/// A lane's address is `origin` plus its own signed `index`.
+#[derive(Clone, Copy)]
+struct Location {
+    origin: Value,
+    index: Value,
+}
+
+fn element_offset(access: &Access, element: u32) -> i64 {
+    i64::from(element * access.ty.bytes())
+}
+
+impl Emitter<'_> {
+    fn locate(&self, access: &Access) -> Location {
+        let b = self.b;
+        let (origin, index) = match access.space {
+            Some(Space::Shared) => (self.window(Space::Shared), access.base),
+            Some(Space::Local) => (
+                Value::int(I64, 0),
+                b.add(self.window(Space::Local), b.resize(access.base, I64, true)),
+            ),
+            _ => (Value::int(I64, 0), access.base),
+        };
+        Location {
+            origin: b.add(origin, access.offset),
+            index,
+        }
+    }
+
+    /// Each lane's host address.
+    pub fn addresses(&self, access: &Access) -> Value {
+        let Location { origin, index } = self.locate(access);
+        self.b.add(origin, self.b.resize(index, I64, true))
+    }
+
+    fn pointer_to(&self, origin: Value, index: Value) -> Value {
+        // Whichever part is the real pointer goes first, so the other can fold into the access.
+        let (pointer, offset) = if index.ty == I64 {
+            (index, origin)
+        } else {
+            (origin, index)
+        };
+        self.b.offset(self.b.pointer(pointer), offset)
+    }
+
+    /// The expected stride in bytes, if it is one that has a fast path.
+    fn expected_stride(&self, access: &Access) -> Option<i64> {
+        match self.strides[access.register?.index()] {
+            _ if access.space == Some(Space::Local) => None,
+            Stride::Of(stride) if stride == 0 || stride == element_offset(access, access.count) => {
+                Some(stride)
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether every lane runs and each row has that stride, and a pointer to the start of each row.
+    fn rows(&self, at: Location, stride: i64) -> (Value, [Value; 2]) {
+        let b = self.b;
+        let starts = b.shuffle(at.index, at.index, (0..LANES).map(|lane| lane / ROW * ROW));
+        let steps = b.vector(
+            at.index.ty,
+            (0..LANES).map(|lane| i64::from(lane % ROW) * stride),
+        );
+        let as_expected = b.pack_mask(b.compare("eq", at.index, b.add(starts, steps)));
+        let pointers =
+            [0, ROW].map(|lane| self.pointer_to(at.origin, b.lane(at.index, i64::from(lane))));
+        (
+            b.compare("eq", b.and(as_expected, self.active()), -1),
+            pointers,
+        )
+    }
+
+    /// Only another thread of the host can race with this one, and none sees its shared memory.
+    fn is_racy(access: &Access) -> bool {
+        access.ordered && !matches!(access.space, Some(Space::Shared | Space::Local))
+    }
+
+    pub fn load_lanes(&self, access: &Access) -> Vec<Value> {
+        let (b, at, elements) = (self.b, self.locate(access), 0..access.count);
+        let scalars = |pointer| -> Vec<Value> {
+            let pointers = elements
+                .clone()
+                .map(|element| b.offset(pointer, element_offset(access, element)));
+            pointers
+                .map(|p| {
+                    if Self::is_racy(access) {
+                        b.load_relaxed(access.ty, p)
+                    } else {
+                        b.load(access.ty.lanes(1), p)
+                    }
+                })
+                .collect()
+        };
+        if at.index.lanes == 1 {
+            return scalars(self.pointer_to(at.origin, at.index));
+        }
+        if Self::is_racy(access) {
+            let types = vec![access.ty; access.count as usize];
+            return self.each_lane(&[self.addresses(access)], &types, |_, lane| {
+                scalars(b.pointer(lane[0]))
+            });
+        }
+        let gather = || {
+            let origins = elements
+                .clone()
+                .map(|element| b.add(at.origin, element_offset(access, element)));
+            origins
+                .map(|origin| self.gather(Location { origin, ..at }, access.ty))
+                .collect()
+        };
+        let Some(stride) = self.expected_stride(access) else {
+            return gather();
+        };
+        let (regular, rows) = self.rows(at, stride);
+        let by_rows = || {
+            if stride == 0 {
+                let pairs = scalars(rows[0]).into_iter().zip(scalars(rows[1]));
+                return pairs
+                    .map(|(low, high)| b.concatenate(b.widen(low, ROW), b.widen(high, ROW)))
+                    .collect();
+            }
+            let [low, high] = rows.map(|row| b.load(access.ty.lanes(ROW * access.count), row));
+            elements
+                .clone()
+                .map(|element| {
+                    b.shuffle(
+                        low,
+                        high,
+                        (0..LANES).map(|lane| lane * access.count + element),
+                    )
+                })
+                .collect()
+        };
+        b.either(regular, by_rows, gather)
+    }
+
+    pub fn store_lanes(&self, access: &Access, values: &[Value]) {
+        let (b, at) = (self.b, self.locate(access));
+        let scalars = |pointer, values: &[Value]| {
+            for (element, value) in (0..).zip(values) {
+                let pointer = b.offset(pointer, element_offset(access, element));
+                if Self::is_racy(access) {
+                    b.store_relaxed(*value, pointer)
+                } else {
+                    b.store(*value, pointer)
+                }
+            }
+            Vec::new()
+        };
+        let scatter = || {
+            for (element, value) in (0..).zip(values) {
+                let origin = b.add(at.origin, element_offset(access, element));
+                self.scatter(Location { origin, ..at }, b.widen(*value, LANES));
+            }
+            Vec::new()
+        };
+        if at.index.lanes == 1 {
+            // When lanes store to one address, any one of them may win.
+            let winner = b.trailing_zeros(self.active());
+            let values: Vec<_> = values.iter().map(|value| b.lane(*value, winner)).collect();
+            scalars(self.pointer_to(at.origin, at.index), &values);
+        } else if Self::is_racy(access) {
+            let inputs = [&[self.addresses(access)], values].concat();
+            self.each_lane(&inputs, &[], |_, lane| {
+                scalars(b.pointer(lane[0]), &lane[1..])
+            });
+        } else if let Some(stride @ 1..) = self.expected_stride(access) {
+            let (regular, rows) = self.rows(at, stride);
+            let by_rows = || {
+                let mut joined: Vec<_> =
+                    values.iter().map(|value| b.widen(*value, LANES)).collect();
+                while joined.len() > 1 {
+                    joined = joined
+                        .chunks(2)
+                        .map(|pair| b.concatenate(pair[0], pair[1]))
+                        .collect();
+                }
+                for (first, row) in [0, ROW].into_iter().zip(rows) {
+                    let picks = (0..ROW * access.count)
+                        .map(|i| i % access.count * LANES + first + i / access.count);
+                    b.store(b.shuffle(joined[0], joined[0], picks), row);
+                }
+                Vec::new()
+            };
+            b.either(regular, by_rows, scatter);
+        } else {
+            scatter();
+        }
+    }
+
+    /// Whether the lanes in `mask` are consecutive elements, and where lane 0's would be.
+    fn consecutive(&self, at: Location, mask: Value, ty: Ty) -> (Value, Value) {
+        let b = self.b;
+        let starts = b.sub(at.index, self.ramp(at.index.ty, ty.bytes().into()));
+        let start = b.lane(starts, b.trailing_zeros(mask));
+        let strays = b.and(b.pack_mask(b.compare("ne", starts, start)), mask);
+        (
+            b.compare("eq", strays, 0),
+            self.pointer_to(at.origin, start),
+        )
+    }
+
+    fn masked(&self, operation: &str, data: Value, pointer: Value, mask: Value) -> Vec<Value> {
+        let (b, alignment) = (self.b, Value::int(I32, 1));
+        let name = format!(
+            "llvm.masked.{operation}.{}.{}",
+            data.shape().suffix(),
+            pointer.shape().suffix()
+        );
+        Vec::from_iter(match operation {
+            "load" | "gather" => b.external(
+                &name,
+                Some(data.shape()),
+                &[pointer, alignment, b.unpack_mask(mask), data],
+            ),
+            _ => b.external(
+                &name,
+                None,
+                &[data, pointer, alignment, b.unpack_mask(mask)],
+            ),
+        })
+    }
+
+    fn gather(&self, at: Location, ty: Ty) -> Value {
+        let (b, shape) = (self.b, ty.lanes(LANES));
+        b.function(
+            "gather",
+            Inlining::Never,
+            shape,
+            &[at.origin, at.index, self.active()],
+            |v| {
+                let (at, mask, zeros) = (
+                    Location {
+                        origin: v[0],
+                        index: v[1],
+                    },
+                    v[2],
+                    Value::zero(shape),
+                );
+                let (consecutive, start) = self.consecutive(at, mask, ty);
+                let scattered =
+                    || self.masked("gather", zeros, self.pointer_to(at.origin, at.index), mask);
+                b.either(
+                    consecutive,
+                    || self.masked("load", zeros, start, mask),
+                    scattered,
+                )[0]
+            },
+        )
+    }
+
+    fn scatter(&self, at: Location, data: Value) {
+        let b = self.b;
+        b.helper(
+            "scatter",
+            Inlining::Never,
+            None,
+            &[at.origin, at.index, self.active(), data],
+            |v| {
+                let (at, mask, data) = (
+                    Location {
+                        origin: v[0],
+                        index: v[1],
+                    },
+                    v[2],
+                    v[3],
+                );
+                let (consecutive, start) = self.consecutive(at, mask, data.ty);
+                let scattered =
+                    || self.masked("scatter", data, self.pointer_to(at.origin, at.index), mask);
+                b.either(
+                    consecutive,
+                    || self.masked("store", data, start, mask),
+                    scattered,
+                );
+                None
+            },
+        );
+    }
+
+    /// Runs `body` for each running lane in turn, on its number and its part of `inputs`.
+    pub fn each_lane(
+        &self,
+        inputs: &[Value],
+        outputs: &[Ty],
+        body: impl FnOnce(Value, &[Value]) -> Vec<Value>,
+    ) -> Vec<Value> {
+        let b = self.b;
+        // Through memory, as indexing a vector by a variable would copy it there for every lane.
+        let spill = |input: &Value| {
+            let slot = b.slot(input.shape());
+            b.set(slot, *input);
+            slot
+        };
+        let inputs: Vec<_> = inputs.iter().map(spill).collect();
+        let outputs: Vec<_> = outputs.iter().map(|ty| b.slot(ty.lanes(LANES))).collect();
+        let (remaining, again, done) = (spill(&self.active()), b.label(), b.label());
+        b.jump(again);
+
+        b.place(again);
+        let mask = b.get(remaining);
+        let lane = b.trailing_zeros(mask);
+        let element = |slot: &Slot| match slot.shape.lanes {
+            1 => slot.pointer,
+            _ => b.offset(slot.pointer, b.mul(lane, i64::from(slot.shape.ty.bytes()))),
+        };
+        let given: Vec<_> = inputs
+            .iter()
+            .map(|slot| b.load(slot.shape.ty.lanes(1), element(slot)))
+            .collect();
+        for (result, slot) in body(lane, &given).into_iter().zip(&outputs) {
+            b.store(result, element(slot));
+        }
+        b.set(remaining, b.and(mask, b.sub(mask, 1)));
+        b.branch(b.compare("ne", b.get(remaining), 0), again, done);
+
+        b.place(done);
+        outputs.into_iter().map(|slot| b.get(slot)).collect()
+    }
+}

@@ -1,0 +1,162 @@
+//! A kernel as one control-flow graph.
+
+use crate::ir::{Flag, Instruction, Opcode, RegisterId, Space, Symbol, Type, VariableId};
+
+/// A block's index, or `None` where the thread ends.
+pub type Target = Option<usize>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Exit {
+    Jump(Target),
+    /// To the first target if the predicate holds, else to the second.
+    Branch(RegisterId, [Target; 2]),
+    Trap,
+    /// An indirect call that matched no function that could be inlined.
+    BadCall,
+}
+
+impl Exit {
+    pub fn targets_mut(&mut self) -> &mut [Target] {
+        match self {
+            Self::Jump(target) => std::slice::from_mut(target),
+            Self::Branch(_, targets) => targets,
+            Self::Trap | Self::BadCall => &mut [],
+        }
+    }
+
+    pub fn successors(mut self) -> Vec<usize> {
+        self.targets_mut().iter().flatten().copied().collect()
+    }
+}
+
+/// Instructions without guards or branches. One that [`waits`] is always the first.
+#[derive(Clone)]
+pub struct Block {
+    pub instructions: Vec<Instruction>,
+    pub exit: Exit,
+}
+
+impl Block {
+    pub fn empty(exit: Exit) -> Self {
+        Self {
+            instructions: Vec::new(),
+            exit,
+        }
+    }
+}
+
+/// Whom an instruction waits for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Peers {
+    Warp,
+    Block,
+}
+
+pub fn waits(instruction: &Instruction) -> Option<Peers> {
+    use Opcode::*;
+    match instruction.opcode {
+        Bar | Barrier if instruction.has(Flag::Warp) => Some(Peers::Warp),
+        Bar | Barrier => Some(Peers::Block),
+        Shfl | Vote | Match | Redux if instruction.has(Flag::Sync) => Some(Peers::Warp),
+        _ => None,
+    }
+}
+
+/// A function of the device runtime, which a module declares and the target provides.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+pub enum SystemCall {
+    /// `vprintf(format, arguments)`
+    Printf,
+    /// `__assertfail(message, file, line, function, char_size)`
+    AssertFail,
+    Malloc,
+    Free,
+}
+
+/// Where a symbol is. Offsets are in bytes.
+#[derive(Clone, Copy)]
+pub enum Place {
+    Shared(u64),
+    DynamicShared,
+    /// In the thread's own memory, as the parameters of calls are too.
+    Local(u64),
+    /// In the kernel's packed parameters.
+    Param(u64),
+    /// An index into [`Graph::variables`].
+    Variable(Space, usize),
+    /// The value of a pointer to a device function.
+    Function(u64),
+    System(SystemCall),
+}
+
+/// Block 0 is the entry.
+#[derive(Default)]
+pub struct Graph {
+    pub blocks: Vec<Block>,
+    /// The first is the carry flag.
+    pub registers: Vec<Type>,
+    /// Every symbol is a [`Symbol::Local`] that indexes this.
+    pub places: Vec<Place>,
+    /// The module's global and constant variables that the kernel names.
+    pub variables: Vec<VariableId>,
+    pub static_shared_bytes: u64,
+    pub dynamic_shared_offset: u64,
+    /// For each thread; a multiple of every local variable's alignment.
+    pub local_bytes: u64,
+}
+
+impl Graph {
+    pub const CARRY: RegisterId = RegisterId(0);
+
+    pub fn place(&self, symbol: Symbol) -> Place {
+        match symbol {
+            Symbol::Local(id) => self.places[id.index()],
+            _ => unreachable!("flattening renames every symbol"),
+        }
+    }
+
+    /// Sends edges past empty blocks, so that a branch to a lone `ret` is seen to end the thread.
+    pub fn skip_empty_blocks(&mut self) {
+        for index in (0..self.blocks.len()).rev() {
+            let mut exit = self.blocks[index].exit;
+            for target in exit.targets_mut() {
+                // Bounded, as empty blocks may form a loop.
+                for _ in 0..64 {
+                    match target.map(|block| &self.blocks[block]) {
+                        Some(Block {
+                            instructions,
+                            exit: Exit::Jump(next),
+                        }) if instructions.is_empty() => *target = *next,
+                        _ => break,
+                    }
+                }
+            }
+            self.blocks[index].exit = match exit {
+                Exit::Branch(_, [first, second]) if first == second => Exit::Jump(first),
+                exit => exit,
+            };
+        }
+    }
+}
+
+pub fn reads_carry(instruction: &Instruction) -> bool {
+    matches!(
+        instruction.opcode,
+        Opcode::Addc | Opcode::Subc | Opcode::Madc
+    )
+}
+
+/// The registers that an instruction reads, the carry flag included.
+pub fn reads(instruction: &Instruction) -> Vec<usize> {
+    let mut registers = Vec::from_iter(reads_carry(instruction).then_some(Graph::CARRY.index()));
+    instruction.for_each_read(|register| registers.push(register.index()));
+    registers
+}
+
+/// The registers that an instruction writes, the carry flag included.
+pub fn writes(instruction: &Instruction) -> Vec<usize> {
+    let mut registers = Vec::from_iter(instruction.has(Flag::Cc).then_some(Graph::CARRY.index()));
+    instruction.for_each_written(|register| registers.push(register.index()));
+    registers
+}

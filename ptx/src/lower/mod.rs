@@ -1,0 +1,52 @@
+//! Kernels as LLVM IR text.
+//!
+//! - `flatten` inlines a kernel's calls and lays out its memory, giving one control-flow graph.
+//! - `semantics` says what each instruction means, once for every target.
+//! - [`cpu`] runs a warp as masked vectors.
+//!
+//! An opcode, modifier or operand that is not implemented is refused, never ignored.
+
+pub mod cpu;
+mod flatten;
+mod llvm;
+mod semantics;
+
+use crate::ir::{FunctionId, Instruction, ParseError};
+
+/// Why a kernel cannot be lowered.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("`{kernel}` {problem}")]
+pub struct LowerError {
+    pub kernel: String,
+    pub problem: Problem,
+}
+
+/// The part of a [`LowerError`] that is found inside the kernel.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Problem {
+    #[error("cannot be read ({0})")]
+    Unreadable(#[from] ParseError),
+    #[error("uses `{form}` at PTX line {line}, but {reason}")]
+    Instruction {
+        form: String,
+        line: u32,
+        reason: String,
+    },
+    #[error("has {0}")]
+    TooLarge(&'static str),
+}
+
+impl Problem {
+    fn at(instruction: &Instruction, reason: impl Into<String>) -> Self {
+        Self::Instruction {
+            form: instruction.form(),
+            line: instruction.line,
+            reason: reason.into(),
+        }
+    }
+}
+
+/// The value of a pointer to a device function. Calls are inlined, so it is only ever compared.
+pub fn function_address(function: FunctionId) -> u64 {
+    (u64::from(function.0) + 1) * 16
+}

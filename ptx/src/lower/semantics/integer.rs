@@ -1,0 +1,212 @@
+//! Integer arithmetic.
+
+use super::{Result, Step};
+use crate::ir::{Flag, Opcode, Type};
+use crate::lower::llvm::{Builder, F64, I1, I32, I64, Inlining, Value};
+
+pub(super) fn add(step: &Step) -> Result<()> {
+    let ty = step.integer_type()?;
+    let [x, y] = step.sources([ty; 2])?;
+    let opcode = &step.instruction.opcode;
+    let subtract = matches!(opcode, Opcode::Sub | Opcode::Subc);
+    let result =
+        if matches!(opcode, Opcode::Add | Opcode::Sub) && ty == Type::S32 && step.flag(Flag::Sat) {
+            step.b
+                .intrinsic(if subtract { "ssub.sat" } else { "sadd.sat" }, [x, y])
+        } else {
+            with_carry(step, subtract, x, y)?
+        };
+    step.result(ty, result)
+}
+
+/// Adds or subtracts, reading and writing the carry flag as the opcode and `.cc` ask.
+fn with_carry(step: &Step, subtract: bool, x: Value, y: Value) -> Result<Value> {
+    let (b, machine) = (step.b, step.machine);
+    let apply = |x, y| b.binary(if subtract { "sub" } else { "add" }, x, y);
+    let wrapped = |before, after| b.compare(if subtract { "ugt" } else { "ult" }, after, before);
+    let partial = apply(x, y);
+    let total = match step.instruction.opcode {
+        Opcode::Addc | Opcode::Subc | Opcode::Madc => {
+            apply(partial, b.unsigned(machine.read(machine.carry()), x.ty))
+        }
+        _ => partial,
+    };
+    if step.flag(Flag::Cc) {
+        machine.write(
+            machine.carry(),
+            b.or(wrapped(x, partial), wrapped(partial, total)),
+        )?;
+    }
+    Ok(total)
+}
+
+pub(super) fn multiply(step: &Step) -> Result<()> {
+    let (b, ty) = (step.b, step.integer_type()?);
+    let part = step
+        .one_of(&[Flag::Lo, Flag::Hi, Flag::Wide])
+        .ok_or("it needs `.lo`, `.hi` or `.wide`")?;
+    let result_type = match (part, ty) {
+        (Flag::Lo | Flag::Hi, _) => ty,
+        (_, Type::S16) => Type::S32,
+        (_, Type::U16) => Type::U32,
+        (_, Type::S32) => Type::S64,
+        (_, Type::U32) => Type::U64,
+        _ => return Err("`.wide` needs a 16-bit or 32-bit type".into()),
+    };
+    let product = |x: Value, y: Value| {
+        let extend = |value: Value| b.resize(value, value.ty.doubled(), ty.is_signed());
+        match part {
+            Flag::Lo => b.mul(x, y),
+            Flag::Wide => b.mul(extend(x), extend(y)),
+            _ => step.unpack(b.mul(extend(x), extend(y)), 2)[1],
+        }
+    };
+    if step.instruction.opcode == Opcode::Mul {
+        let [x, y] = step.sources([ty; 2])?;
+        return step.result(result_type, product(x, y));
+    }
+    let [x, y, z] = step.sources([ty, ty, result_type])?;
+    step.result(result_type, with_carry(step, false, product(x, y), z)?)
+}
+
+pub(super) fn multiply_24(step: &Step) -> Result<()> {
+    let (b, ty) = (step.b, step.ty(|ty| matches!(ty, Type::U32 | Type::S32))?);
+    let part = step
+        .one_of(&[Flag::Lo, Flag::Hi])
+        .ok_or("it needs `.lo` or `.hi`")?;
+    let [x, y, z] = if step.instruction.opcode == Opcode::Mad24 {
+        step.sources([ty; 3])?
+    } else {
+        let [x, y] = step.sources([ty; 2])?;
+        [x, y, Value::int(I32, 0)]
+    };
+    let low_24 = |value| {
+        b.binary(
+            if ty.is_signed() { "ashr" } else { "lshr" },
+            b.shl(value, 8),
+            8,
+        )
+    };
+    let extend = |value| b.resize(low_24(value), I64, ty.is_signed());
+    let product = b.lshr(
+        b.mul(extend(x), extend(y)),
+        if part == Flag::Hi { 16 } else { 0 },
+    );
+    step.result(ty, b.add(b.unsigned(product, I32), z))
+}
+
+/// PTX leaves division by zero unspecified but does not trap; here it gives all ones. The most
+/// negative number divided by -1 wraps.
+pub(super) fn divide(step: &Step) -> Result<()> {
+    let (b, ty) = (step.b, step.integer_type()?);
+    let [x, y] = step.sources([ty; 2])?;
+    let by_zero = b.compare("eq", y, 0);
+    let negates = if ty.is_signed() {
+        b.compare("eq", y, -1)
+    } else {
+        Value::int(I1, 0)
+    };
+    let divisor = match y.constant() {
+        Some(1..) => y,
+        _ => b.select(b.or(by_zero, negates), 1, y),
+    };
+    let quotient = b.select(
+        negates,
+        b.mul(x, -1),
+        quotient(b, x, divisor, ty.is_signed()),
+    );
+    let result = match step.instruction.opcode {
+        Opcode::Div => quotient,
+        _ => b.sub(x, b.mul(quotient, y)),
+    };
+    step.result(ty, b.select(by_zero, -1, result))
+}
+
+/// No processor divides vectors of integers, and LLVM would unroll one into a division per lane.
+fn quotient(b: &Builder, x: Value, y: Value, signed: bool) -> Value {
+    let (divide, to_float, to_integer) = if signed {
+        ("sdiv", "sitofp", "fptosi")
+    } else {
+        ("udiv", "uitofp", "fptoui")
+    };
+    let lanes = x.lanes.max(y.lanes);
+    if lanes == 1 || y.constant().is_some() {
+        b.binary(divide, x, y)
+    } else if x.ty.bits() <= 32 {
+        // Exact: a quotient that is not an integer is further from one than an f64's rounding.
+        let ratio = b.fdiv(b.convert(to_float, x, F64), b.convert(to_float, y, F64));
+        b.convert(to_integer, ratio, x.ty)
+    } else {
+        b.function(divide, Inlining::Never, x.ty.lanes(lanes), &[x, y], |v| {
+            b.binary(divide, v[0], v[1])
+        })
+    }
+}
+
+pub(super) fn min_or_max(b: &Builder, ty: Type, minimum: bool, x: Value, y: Value) -> Value {
+    let name = match (ty.is_signed(), minimum) {
+        (true, true) => "smin",
+        (true, false) => "smax",
+        (false, true) => "umin",
+        (false, false) => "umax",
+    };
+    b.intrinsic(name, [x, y])
+}
+
+pub(super) fn magnitude(step: &Step) -> Result<()> {
+    let (b, ty) = (step.b, step.integer_type()?);
+    let result = match &step.instruction.opcode {
+        Opcode::Neg => b.mul(step.sources([ty])?[0], -1),
+        Opcode::Abs => {
+            let [x] = step.sources([ty])?;
+            b.intrinsic("smax", [x, b.mul(x, -1)])
+        }
+        Opcode::Sad => {
+            let [x, y, z] = step.sources([ty; 3])?;
+            b.add(
+                z,
+                b.sub(
+                    min_or_max(b, ty, false, x, y),
+                    min_or_max(b, ty, true, x, y),
+                ),
+            )
+        }
+        opcode => {
+            let [x, y] = step.sources([ty; 2])?;
+            min_or_max(b, ty, *opcode == Opcode::Min, x, y)
+        }
+    };
+    step.result(ty, result)
+}
+
+pub(super) fn dot_product(step: &Step) -> Result<()> {
+    let b = step.b;
+    let word = |ty| matches!(ty, Type::U32 | Type::S32);
+    let (x_type, y_type) = (step.ty(word)?, step.ty(word)?);
+    let [x, y, z] = step.sources([Type::B32; 3])?;
+    let (terms, skipped) = match step.instruction.opcode {
+        Opcode::Dp4a => (4, 0),
+        _ => (
+            2,
+            if step.one_of(&[Flag::Lo, Flag::Hi]) == Some(Flag::Hi) {
+                2
+            } else {
+                0
+            },
+        ),
+    };
+    let pairs = step
+        .unpack(x, terms)
+        .into_iter()
+        .zip(step.unpack(y, 4).split_off(skipped));
+    let sum = pairs.fold(z, |sum, (x, y)| {
+        b.add(
+            sum,
+            b.mul(
+                b.resize(x, I32, x_type.is_signed()),
+                b.resize(y, I32, y_type.is_signed()),
+            ),
+        )
+    });
+    step.result(Type::B32, sum)
+}

@@ -1,0 +1,166 @@
+//! What each instruction means, for every target.
+//!
+//! The code here is written as if for one thread. What differs between targets, which is registers,
+//! memory and the other threads, is behind [`Machine`]. Control flow is the target's own business.
+
+mod approximate;
+mod atomic;
+mod bits;
+mod compare;
+mod convert;
+mod float;
+mod format;
+mod integer;
+mod memory;
+mod rounding;
+mod step;
+mod warp;
+
+use super::Problem;
+use super::llvm::{Builder, Ty, Value};
+use crate::ir::{Instruction, Opcode, Order, RegisterId, Scope, Space, Special, Symbol, Type};
+pub(super) use atomic::Atomic;
+use step::Step;
+
+/// The error completes "uses `x` at line n, but ...".
+pub(super) type Result<T> = std::result::Result<T, String>;
+
+/// Where a load, store or atomic goes, and what it moves.
+#[derive(Clone, Copy)]
+pub(super) struct Access {
+    /// `None` for a generic address.
+    pub space: Option<Space>,
+    /// 32 bits wide in shared and local memory, else 64.
+    pub base: Value,
+    /// The register that `base` came from.
+    pub register: Option<RegisterId>,
+    pub offset: i64,
+    pub ty: Ty,
+    pub count: u32,
+    /// Other threads may access it at the same time: volatile, relaxed or stronger.
+    pub ordered: bool,
+}
+
+/// One arrival at a barrier of the block.
+pub(super) struct Arrival {
+    pub barrier: Value,
+    /// 0 for every thread of the block.
+    pub threads: Value,
+    /// False for `bar.arrive`.
+    pub waits: bool,
+    pub vote: Value,
+}
+
+/// What a target provides.
+///
+/// [`Self::barrier`] and [`Self::meet`] may suspend the thread. No value from before such a call may
+/// be used after it: read the operand again.
+pub(super) trait Machine {
+    fn register_type(&self, register: RegisterId) -> Type;
+    fn read(&self, register: RegisterId) -> Value;
+    fn write(&self, register: RegisterId, value: Value) -> Result<()>;
+    /// The predicate register that stands for the carry flag.
+    fn carry(&self) -> RegisterId;
+    fn special(&self, special: &Special) -> Option<Value>;
+    /// A symbol's space, if it is not a function, and its 64-bit address there.
+    fn symbol(&self, symbol: Symbol) -> (Option<Space>, Value);
+
+    /// The generic address of a space's address 0.
+    fn window(&self, space: Space) -> Value;
+    /// Whether a generic address is in shared, or in local, memory.
+    fn is_in(&self, space: Space, address: Value) -> Value;
+    fn load(&self, access: &Access) -> Vec<Value>;
+    fn store(&self, access: &Access, values: &[Value]);
+    /// Returns the old value.
+    fn atomic(&self, access: &Access, atomic: &Atomic, operands: &[Value]) -> Value;
+    fn fence(&self, order: Order, scope: Scope);
+
+    /// Returns how many of the threads that arrived voted true, and how many false.
+    fn barrier(&self, arrival: Arrival) -> (Value, Value);
+    /// A bit for each lane of the warp that runs this instruction now.
+    fn active(&self) -> Value;
+    /// Waits for the lanes in `members` that have not exited. Returns `value` in a form that the
+    /// three methods below can read across lanes, and a bit for each lane that gave one.
+    fn meet(&self, members: Value, value: Value) -> (Value, Value);
+    fn ballot(&self, truth: Value) -> Value;
+    /// The `value` of lane `source`, which is below 32.
+    fn permute(&self, value: Value, source: Value) -> Value;
+    fn broadcast(&self, value: Value, source: u32) -> Value;
+
+    /// Calls a function of the device runtime, such as `vprintf`.
+    fn system_call(&self, function: Symbol, arguments: &[Value]) -> Value;
+}
+
+pub(super) fn lower(
+    b: &Builder,
+    machine: &dyn Machine,
+    instruction: &Instruction,
+) -> std::result::Result<(), Problem> {
+    let step = Step::new(b, machine, instruction);
+    dispatch(&step)
+        .and_then(|()| step.finish())
+        .map_err(|reason| Problem::at(instruction, reason))
+}
+
+fn dispatch<'a>(step: &'a Step<'a>) -> Result<()> {
+    use Opcode::*;
+    let float = step.instruction.ty().is_some_and(Type::is_float);
+    match step.instruction.opcode {
+        Add | Sub | Mul | Mad | Fma | Div | Rcp | Sqrt if float => float::arithmetic(step),
+        Min | Max if float => float::extreme(step),
+        Abs | Neg | Copysign if float => float::sign(step),
+        Rsqrt | Ex2 | Lg2 | Sin | Cos | Tanh => approximate::lower(step),
+        Add | Sub | Addc | Subc => integer::add(step),
+        Mul | Mad | Madc => integer::multiply(step),
+        Mul24 | Mad24 => integer::multiply_24(step),
+        Div | Rem => integer::divide(step),
+        Min | Max | Abs | Neg | Sad => integer::magnitude(step),
+        Dp2a | Dp4a => integer::dot_product(step),
+        And | Or | Xor | Not | Cnot | Lop3 => bits::logic(step),
+        Shl | Shr => bits::shift(step),
+        Shf => bits::funnel_shift(step),
+        Popc | Clz | Bfind | Brev => bits::scan(step),
+        Bfe => bits::extract(step),
+        Bfi => bits::insert(step),
+        Prmt => bits::permute_bytes(step),
+        Setp => compare::setp(step),
+        Set => compare::set(step),
+        Selp | Slct => compare::select(step),
+        Testp => compare::classify(step),
+        Cvt => convert::cvt(step),
+        Mov => convert::mov(step),
+        Ld | Ldu => memory::load(step),
+        St => memory::store(step),
+        Cvta => memory::cvta(step),
+        Isspacep => memory::isspacep(step),
+        Membar | Fence => memory::fence(step),
+        Prefetch | Prefetchu => memory::prefetch(step),
+        Cp => memory::copy_async(step),
+        Atom | Red => atomic::lower(step),
+        Bar | Barrier => warp::barrier(step),
+        Shfl => warp::shuffle(step),
+        Vote => warp::vote(step),
+        Match => warp::match_lanes(step),
+        Redux => warp::reduce(step),
+        Activemask => warp::active_mask(step),
+        Nanosleep => warp::sleep(step),
+        Call => system_call(step),
+        _ => Err("that instruction is not supported".into()),
+    }
+}
+
+/// `flatten` leaves no other calls, and gives these 64-bit registers as results and arguments.
+fn system_call(step: &Step) -> Result<()> {
+    let call = step.instruction.call().ok_or("the call is malformed")?;
+    let function = call.callee.symbol().ok_or("the call is malformed")?;
+    let arguments = call
+        .arguments
+        .iter()
+        .map(|argument| step.read(argument, Type::B64));
+    let result = step
+        .machine
+        .system_call(function, &arguments.collect::<Result<Vec<_>>>()?);
+    call.results
+        .iter()
+        .try_for_each(|operand| step.write(operand, Type::B64, result))
+}
