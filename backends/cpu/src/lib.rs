@@ -1,1 +1,3 @@
 //! Groups of CPU cores as CUDA devices.
+
+pub mod engine;

@@ -1,0 +1,210 @@
+//! Runs one block at a time on the calling thread, switching between the fragments of its warps.
+
+use std::collections::VecDeque;
+
+use troika_ptx::lower::cpu::abi::{Context, Status, WARP, Wait};
+
+use super::barrier::Barrier;
+use super::buffer::Buffer;
+use super::fragment::{Fragment, ones};
+use super::kernel::{Launch, coordinates};
+use super::system::{self, Mailbox};
+use super::{Fault, meeting};
+
+const BARRIERS: usize = 16;
+/// A GPU allocates shared memory in large units, and programs read a little past their own part.
+const SHARED_SLACK: usize = 1024;
+
+/// One thread's means of running the blocks of a launch.
+pub(super) struct Worker<'a> {
+    launch: &'a Launch<'a>,
+    context: Context,
+    mailbox: Mailbox,
+    _shared: Buffer,
+    local: Buffer,
+    /// For each warp: its lanes, and their `%tid`.
+    warps: Vec<(u32, [[u32; WARP]; 3])>,
+    /// The lanes of each warp that have not exited.
+    alive: Vec<u32>,
+    ready: VecDeque<Fragment>,
+    barriers: [Barrier; BARRIERS],
+    /// A bit for each barrier that has arrivals.
+    busy_barriers: u32,
+    /// For each warp, the fragments that wait for other lanes of it.
+    meetings: Vec<Vec<Fragment>>,
+    /// Frames to use again.
+    spare: Vec<Fragment>,
+}
+
+impl<'a> Worker<'a> {
+    pub fn new(launch: &'a Launch<'a>) -> Result<Self, Fault> {
+        let (kernel, lowered) = (launch.kernel, &launch.kernel.lowered);
+        let threads = launch.block.iter().product::<u32>() as usize;
+        let mut warps = vec![(0, [[0; WARP]; 3]); threads.div_ceil(WARP)];
+        // Idle lanes get indices too: they run on, so addresses stay regular to the end of the warp.
+        for thread in 0..warps.len() * WARP {
+            let (lanes, tid) = &mut warps[thread / WARP];
+            *lanes |= u32::from(thread < threads) << (thread % WARP);
+            for (axis, coordinate) in tid.iter_mut().zip(coordinates(thread as u64, launch.block)) {
+                axis[thread % WARP] = coordinate;
+            }
+        }
+        let shared_bytes =
+            lowered.dynamic_shared_offset + launch.dynamic_shared as usize + SHARED_SLACK;
+        let shared = kernel.allocate(shared_bytes)?;
+        let context = Context {
+            params: launch.params.address(),
+            variables: kernel.addresses.as_ptr().expose_provenance() as u64,
+            shared: shared.address(),
+            shared_bytes: shared_bytes as u64,
+            local: 0,
+            tid: 0,
+            ntid: launch.block,
+            ctaid: [0; 3],
+            nctaid: launch.grid,
+            warp: 0,
+            dynamic_shared_bytes: launch.dynamic_shared,
+            split: system::split,
+            system_call: system::call,
+            clock: system::clock,
+            host: std::ptr::null(),
+        };
+        Ok(Self {
+            launch,
+            context,
+            mailbox: Mailbox::new(lowered.frame_bytes),
+            _shared: shared,
+            local: kernel.allocate(warps.len() * WARP * lowered.local_bytes)?,
+            alive: vec![0; warps.len()],
+            meetings: vec![Vec::new(); warps.len()],
+            warps,
+            ready: VecDeque::new(),
+            barriers: Default::default(),
+            busy_barriers: 0,
+            spare: Vec::new(),
+        })
+    }
+
+    /// After an error, or a fault in another thread, the worker must not be used again.
+    ///
+    /// # Safety
+    ///
+    /// As for [`super::Kernel::run`].
+    pub unsafe fn run_block(&mut self, block: [u32; 3]) -> Result<(), Fault> {
+        self.context.ctaid = block;
+        for (warp, (lanes, _)) in self.warps.iter().enumerate() {
+            let frame_bytes = self.launch.kernel.lowered.frame_bytes;
+            let mut fragment = self
+                .spare
+                .pop()
+                .unwrap_or_else(|| Fragment::new(warp, frame_bytes));
+            fragment.warp = warp;
+            let header = fragment.header_mut();
+            (header.point, header.lanes) = (0, *lanes);
+            self.alive[warp] = *lanes;
+            self.ready.push_back(fragment);
+        }
+        while let Some(mut fragment) = self.ready.pop_front() {
+            if self.launch.fault.get().is_some() {
+                return Ok(());
+            }
+            if fragment.lanes() != self.alive[fragment.warp] {
+                self.reunite(&mut fragment);
+            }
+            // SAFETY: passed on from the caller.
+            unsafe { self.resume(fragment)? };
+        }
+        if self.alive.iter().any(|lanes| *lanes != 0) {
+            return Err(Fault::Deadlock {
+                kernel: self.launch.kernel.name.clone(),
+                block,
+            });
+        }
+        Ok(())
+    }
+
+    /// Joins to `fragment` the other ready lanes of its warp that are at the same point.
+    fn reunite(&mut self, fragment: &mut Fragment) {
+        let point = &self.launch.kernel.lowered.points[fragment.header().point as usize];
+        self.ready
+            .retain_mut(|other| !fragment.absorb(other, point));
+    }
+
+    /// # Safety
+    ///
+    /// As for [`super::Kernel::run`].
+    unsafe fn resume(&mut self, mut fragment: Fragment) -> Result<(), Fault> {
+        let (kernel, warp) = (self.launch.kernel, fragment.warp);
+        self.context.warp = warp as u32;
+        self.context.tid = self.warps[warp].1.as_ptr().expose_provenance() as u64;
+        self.context.local =
+            self.local.address() + (warp * WARP * kernel.lowered.local_bytes) as u64;
+        self.context.host = (&raw const self.mailbox).cast();
+        self.alive[warp] &= !fragment.lanes();
+        // SAFETY: the frame has the size that the code was lowered for, and was last written by that
+        // code. The context's tables live as long as `self`. The caller vouches for the rest.
+        let status =
+            unsafe { (kernel.code.entry)(&self.context, fragment.as_mut_ptr(), self.alive[warp]) };
+        match status {
+            Status::Finished => self.spare.push(fragment),
+            Status::Parked => self.file(fragment)?,
+            Status::Trapped | Status::BadCall => return Err(self.fault(status)),
+        }
+        while let Some(fragment) = self.mailbox.take_split() {
+            self.file(fragment)?;
+        }
+
+        // Lanes that exit can complete a wait as well as lanes that arrive.
+        if !self.meetings[warp].is_empty() {
+            meeting::release(&mut self.meetings[warp], self.alive[warp], &mut self.ready);
+        }
+        for number in ones(self.busy_barriers) {
+            if !self.barriers[number].release(&self.alive, &mut self.ready) {
+                self.busy_barriers &= !(1 << number);
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts a parked fragment with the others that wait for the same thing.
+    fn file(&mut self, fragment: Fragment) -> Result<(), Fault> {
+        self.alive[fragment.warp] |= fragment.lanes();
+        match self.launch.kernel.lowered.points[fragment.header().point as usize].wait {
+            Wait::Turn => self.ready.push_back(fragment),
+            Wait::Warp => self.meetings[fragment.warp].push(fragment),
+            Wait::Barrier { waits } => {
+                let number = fragment.header().barrier as usize;
+                let Some(barrier) = self.barriers.get_mut(number) else {
+                    return Err(self.fault(Status::Trapped));
+                };
+                self.busy_barriers |= 1 << number;
+                barrier.arrive(&fragment);
+                if waits {
+                    barrier.wait(fragment)
+                } else {
+                    self.ready.push_back(fragment)
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn fault(&self, status: Status) -> Fault {
+        let (kernel, block) = (self.launch.kernel.name.clone(), self.context.ctaid);
+        match self.mailbox.take_assertion() {
+            Some((lane, message)) => {
+                let thread = self.warps[self.context.warp as usize]
+                    .1
+                    .map(|axis| axis[lane]);
+                Fault::Assert {
+                    kernel,
+                    block,
+                    thread,
+                    message,
+                }
+            }
+            None if status == Status::BadCall => Fault::BadCall { kernel, block },
+            None => Fault::Trap { kernel, block },
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! What can go wrong before a kernel runs, and while it does.
+
+use troika_ptx::lower::LowerError;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum EngineError {
+    #[error(
+        "kernels need clang 19 or newer to run on the CPU, and {cause}.\n\
+         Install it (`apt install clang-19`), or set TROIKA_CLANG to its path."
+    )]
+    NoCompiler { cause: String },
+    #[error(
+        "{0}.\nIt cannot run on the CPU; use --devices nvidia. The module's other kernels are not affected."
+    )]
+    Unsupported(#[from] LowerError),
+    #[error(
+        "clang could not compile `{kernel}` for the CPU:\n{log}\n\
+         If that is not a fault of the installation, please report it. TROIKA_CLANG chooses another clang."
+    )]
+    Compile { kernel: String, log: String },
+    #[error(
+        "the code for `{kernel}` could not be stored and loaded: {cause}.\nSet XDG_CACHE_HOME to a folder that is writable and allows execution."
+    )]
+    Load { kernel: String, cause: String },
+    #[error(
+        "the variable `{variable}` cannot be initialised on the CPU: {cause}.\nUse --devices nvidia."
+    )]
+    Initialiser {
+        variable: String,
+        cause: &'static str,
+    },
+    #[error(
+        "the host has no room for the {bytes} bytes of `{variable}`.\nFree some memory, or make it smaller."
+    )]
+    OutOfMemory { variable: String, bytes: u64 },
+}
+
+/// Why a launch stopped early. `block` is the index of the block at fault.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    #[error("`{kernel}` executed a trap in block {block:?}")]
+    Trap { kernel: String, block: [u32; 3] },
+    #[error("`{kernel}` failed an assertion in block {block:?}, thread {thread:?}: {message}")]
+    Assert {
+        kernel: String,
+        block: [u32; 3],
+        thread: [u32; 3],
+        message: String,
+    },
+    #[error(
+        "`{kernel}` is deadlocked in block {block:?}: its threads wait at barriers or warp operations that do not match"
+    )]
+    Deadlock { kernel: String, block: [u32; 3] },
+    #[error(
+        "`{kernel}` made a call in block {block:?} through a pointer that is invalid, or that leads \
+         to recursion, which the CPU does not support"
+    )]
+    BadCall { kernel: String, block: [u32; 3] },
+    #[error("`{kernel}` cannot be launched: {cause}")]
+    Launch { kernel: String, cause: String },
+}

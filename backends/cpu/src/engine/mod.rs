@@ -1,0 +1,23 @@
+//! Compiles PTX kernels for the host, and runs their grids on a thread pool.
+//!
+//! A [`Program`] is one device's load of a module. Its [`Kernel`]s are lowered by `troika_ptx`,
+//! compiled by clang into a disk cache, and loaded as shared libraries. A thread of the pool runs one
+//! block at a time, switching between its warps where they wait for each other. Global addresses are
+//! host addresses.
+
+mod barrier;
+mod block;
+mod buffer;
+mod cache;
+mod clang;
+mod error;
+mod fragment;
+mod kernel;
+mod meeting;
+mod printf;
+mod program;
+mod system;
+
+pub use error::{EngineError, Fault};
+pub use kernel::Kernel;
+pub use program::Program;

@@ -1,0 +1,132 @@
+//! One device's load of a module.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use troika_ptx::ir::{Datum, FunctionId, Linkage, Module, Space, Symbol, Type, Variable};
+use troika_ptx::lower::function_address;
+
+use super::buffer::Buffer;
+use super::{EngineError, Kernel};
+
+/// The memory of each variable of the module; `None` for one that is not global or constant.
+pub(super) type Variables = Vec<Option<Buffer>>;
+
+/// A module with `.global` and `.const` variables of its own. Programs share compiled code.
+pub struct Program {
+    module: Arc<Module>,
+    variables: Arc<Variables>,
+    kernels: Mutex<FxHashMap<FunctionId, Kernel>>,
+}
+
+impl Program {
+    /// Allocates and initialises the variables. No kernel is read until it is asked for.
+    pub fn load(module: Arc<Module>) -> Result<Self, EngineError> {
+        let mut variables = module
+            .variables
+            .iter()
+            .map(allocate)
+            .collect::<Result<Variables, _>>()?;
+        for (index, variable) in module.variables.iter().enumerate() {
+            let bytes =
+                initial_bytes(variable, &variables).map_err(|cause| EngineError::Initialiser {
+                    variable: variable.name.clone(),
+                    cause,
+                })?;
+            if let Some(buffer) = &mut variables[index] {
+                buffer.fill(&bytes);
+            }
+        }
+        Ok(Self {
+            module,
+            variables: Arc::new(variables),
+            kernels: Mutex::default(),
+        })
+    }
+
+    /// The address and size of a global or constant variable.
+    pub fn variable(&self, name: &str) -> Option<(u64, usize)> {
+        let index = self
+            .module
+            .variables
+            .iter()
+            .position(|variable| variable.name == name)?;
+        Some((
+            self.variables[index].as_ref()?.address(),
+            self.module.variables[index].size() as usize,
+        ))
+    }
+
+    /// The kernel of that name, if there is one. The first call lowers it, and compiles it unless
+    /// the disk cache has it.
+    pub fn kernel(&self, name: &str) -> Result<Option<Kernel>, EngineError> {
+        let Some((id, _)) = self.module.kernel(name) else {
+            return Ok(None);
+        };
+        if let Some(kernel) = self.kernels.lock().get(&id) {
+            return Ok(Some(kernel.clone()));
+        }
+        // Not under the lock, so that a long compile holds up no other kernel.
+        let kernel = Kernel::build(&self.module, id, &self.variables)?;
+        Ok(Some(
+            self.kernels.lock().entry(id).or_insert(kernel).clone(),
+        ))
+    }
+}
+
+fn allocate(variable: &Variable) -> Result<Option<Buffer>, EngineError> {
+    /// What `cudaMalloc` gives, and so what programs assume of any device memory.
+    const ALIGNMENT: u32 = 256;
+    if !matches!(variable.space, Space::Global | Space::Const)
+        || variable.linkage == Linkage::Extern
+    {
+        return Ok(None);
+    }
+    let buffer = Buffer::zeroed(
+        variable.size() as usize,
+        variable.alignment().max(ALIGNMENT) as usize,
+    );
+    buffer.map(Some).ok_or_else(|| EngineError::OutOfMemory {
+        variable: variable.name.clone(),
+        bytes: variable.size(),
+    })
+}
+
+fn initial_bytes(variable: &Variable, variables: &Variables) -> Result<Vec<u8>, &'static str> {
+    let mut bytes = Vec::new();
+    for datum in &variable.init {
+        let bits: i128 = match (*datum, variable.ty) {
+            (Datum::Int(value), Type::F32) => (value as f32).to_bits().into(),
+            (Datum::Int(value), Type::F64) => (value as f64).to_bits().into(),
+            (Datum::Int(value), _) => value.into(),
+            (Datum::F32(bits), Type::F64) => f64::from(f32::from_bits(bits)).to_bits().into(),
+            (Datum::F64(bits), Type::F32) => (f64::from_bits(bits) as f32).to_bits().into(),
+            (Datum::F32(bits), Type::F32 | Type::B32) => bits.into(),
+            (Datum::F64(bits), Type::F64 | Type::B64) => bits.into(),
+            (
+                Datum::Address {
+                    symbol,
+                    offset,
+                    byte,
+                    ..
+                },
+                ty,
+            ) if byte.is_some() || ty.bits() == 64 => {
+                let address = match symbol {
+                    Symbol::Variable(id) => variables[id.index()].as_ref().map(Buffer::address),
+                    Symbol::Function(id) => Some(function_address(id)),
+                    _ => None,
+                };
+                let address = address
+                    .ok_or("it points to a variable that is not in this module's global memory")?;
+                let address = address.wrapping_add_signed(offset);
+                byte.map_or(address, |byte| address >> (8 * byte) & 0xff)
+                    .into()
+            }
+            _ => return Err("a value does not fit its type"),
+        };
+        bytes.extend(&bits.to_le_bytes()[..variable.ty.bytes() as usize]);
+    }
+    Ok(bytes)
+}

@@ -1,0 +1,10 @@
+//! Kernels compiled by clang and run on the host, against results worked out without the engine.
+
+mod control_flow;
+mod cuda;
+mod harness;
+mod instructions;
+mod loading;
+#[cfg(target_arch = "x86_64")]
+mod rounding;
+mod threads;
