@@ -105,6 +105,15 @@ fn a_write_that_depends_on_data_is_not_certain() {
 }
 
 #[test]
+fn a_loop_that_may_stop_early_makes_no_certain_writes() {
+    let launch = Launch::new([8, 1, 1], [128, 1, 1], [50, 1000, 0]);
+    for footprint in seconds(&launch, "row_until_negative") {
+        assert_eq!(footprint.may_write, [rows(OUT, 50, 512..1000)]);
+        assert_eq!(footprint.must_write, []);
+    }
+}
+
+#[test]
 fn a_null_optional_pointer_is_neither_read_nor_patched() {
     for split in splits(
         &Launch {

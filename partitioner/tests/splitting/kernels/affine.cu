@@ -100,6 +100,15 @@ KERNEL(row_one_behind) {
     for (int x = 0, behind = w - 1; x < w; behind = x++) out[X * w + behind] = in[X * w + x];
 }
 
+KERNEL(row_until_negative) {
+    if (X >= h) return;
+#pragma unroll 1
+    for (int x = 0; x < w; x++) {
+        out[X * w + x] = 1;
+        if (in[X * w + x] < 0) break;
+    }
+}
+
 KERNEL(row_by_pointer) {
     if (X >= h) return;
     const float *from = in + (size_t)X * w;
