@@ -1,3 +1,16 @@
 //! Groups of CPU cores as CUDA devices.
+//!
+//! Kernels are compiled by the [`engine`], and their blocks run on rayon threads
+//! that are pinned to the group's cores. Each queue has a thread of its own.
 
+mod attributes;
+mod code;
+mod context;
+mod cores;
+mod device;
 pub mod engine;
+mod memory;
+mod progress;
+mod queue;
+
+pub use device::open;

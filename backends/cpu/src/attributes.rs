@@ -1,0 +1,48 @@
+//! What a CPU device says of itself: the limits of compute capability 8.0.
+
+use troika_core::backend::Attribute;
+use troika_core::{Code, Result};
+
+pub(crate) const COMPUTE_CAPABILITY: u32 = 80;
+pub(crate) const DEFAULT_SHARED_BYTES: i32 = 48 << 10;
+pub(crate) const MAX_SHARED_BYTES: i32 = 163 << 10;
+pub(crate) const SHARED_BYTES_PER_MULTIPROCESSOR: i32 = 164 << 10;
+pub(crate) const THREADS_PER_MULTIPROCESSOR: i32 = 2048;
+pub(crate) const BLOCKS_PER_MULTIPROCESSOR: i32 = 32;
+
+/// The last `CUdevice_attribute` of CUDA 13.0.
+const LAST: i32 = 147;
+
+/// The attributes that are not part of a device's identity.
+pub(crate) fn get(Attribute(attribute): Attribute) -> Result<i32> {
+    Ok(match attribute {
+        1..=3 => 1024,      // threads in a block, and along x and y
+        4 => 64,            // threads along z
+        5 | 11 => i32::MAX, // blocks along x; pitch
+        6 | 7 => 65_535,    // blocks along y and z
+        8 => DEFAULT_SHARED_BYTES,
+        9 | 12 | 82 => 65_536,  // constant memory; registers
+        10 => 32,               // warp size
+        13 | 36 => 1_000_000,   // nominal clocks, in kHz
+        14 | 30 => 512,         // texture and surface alignment
+        15 | 31 => 1,           // copies and kernels overlap
+        19 | 41 | 91 | 99 => 1, // host memory is mapped and registered in place
+        37 => 64,               // memory bus width
+        38 => 1 << 20,          // L2 cache
+        39 => THREADS_PER_MULTIPROCESSOR,
+        40 => 2,      // copy engines
+        51 => 32,     // texture pitch alignment
+        79 | 80 => 1, // L1 caching
+        81 => SHARED_BYTES_PER_MULTIPROCESSOR,
+        83 | 86 | 89 => 1, // managed memory, coherent with the host
+        87 => 2,           // single to double precision speed
+        90 => 1,           // preemption
+        97 => MAX_SHARED_BYTES,
+        106 => BLOCKS_PER_MULTIPROCESSOR,
+        126 => 1,  // memory synchronisation domains
+        131 => -1, // no NUMA node of its own
+        // The rest are features that the device lacks, and their limits.
+        14..=LAST => 0,
+        _ => return Err(Code::INVALID_VALUE.into()),
+    })
+}

@@ -1,0 +1,281 @@
+//! Libraries, modules and functions, over the engine.
+
+use std::any::Any;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
+
+use troika_core::backend::{self, FunctionAttribute, FunctionSetting, Handle, Launch, Variable};
+use troika_core::{Code, Error, Image, LaunchShape, PtxError, Result};
+use troika_ptx::{ImageError, ir};
+
+use crate::attributes::{
+    BLOCKS_PER_MULTIPROCESSOR, COMPUTE_CAPABILITY, DEFAULT_SHARED_BYTES, MAX_SHARED_BYTES,
+    SHARED_BYTES_PER_MULTIPROCESSOR, THREADS_PER_MULTIPROCESSOR,
+};
+use crate::context::Context;
+use crate::cores::Cores;
+use crate::engine::{EngineError, Fault, Kernel, Program};
+
+/// The image's PTX, or why `subject` cannot run without it.
+fn ptx(image: &Image, subject: &str) -> Result<Arc<ir::Module>> {
+    image.ptx(COMPUTE_CAPABILITY).map_err(|cause| {
+        let rebuild = "\nRebuild it with `nvcc -arch=compute_75`, or use --devices nvidia.";
+        let (code, way_out) = match *cause {
+            PtxError::Image(ImageError::NoPtx { .. } | ImageError::TooNew { .. }) => {
+                (Code::NO_BINARY_FOR_GPU, rebuild)
+            }
+            PtxError::Image(_) => (Code::INVALID_IMAGE, "\nRebuild it with nvcc."),
+            PtxError::Parse(_) => (Code::INVALID_PTX, "\nCheck it with ptxas."),
+        };
+        code.because(format!(
+            "{subject} cannot run on the CPU: {cause}.{way_out}"
+        ))
+    })
+}
+
+fn engine_error(error: EngineError) -> Error {
+    let code = match error {
+        EngineError::NoCompiler { .. } => Code::JIT_COMPILER_NOT_FOUND,
+        EngineError::Unsupported { .. } => Code::NOT_SUPPORTED,
+        EngineError::OutOfMemory { .. } => Code::OUT_OF_MEMORY,
+        _ => Code::INVALID_PTX,
+    };
+    code.because(error)
+}
+
+fn kernel_names(module: &ir::Module) -> Vec<String> {
+    module.kernel_names().map(str::to_owned).collect()
+}
+
+pub(crate) struct Library {
+    handle: Handle,
+    image: Arc<Image>,
+}
+
+impl Library {
+    pub fn new(image: &Arc<Image>) -> Self {
+        Self {
+            handle: Handle::unique(),
+            image: Arc::clone(image),
+        }
+    }
+}
+
+impl backend::Library for Library {
+    fn handle(&self) -> Handle {
+        self.handle
+    }
+
+    fn kernel(&self, name: &str) -> Result<Handle> {
+        let module = ptx(&self.image, &format!("`{name}`"))?;
+        Code::NOT_FOUND.unless(module.kernel(name).is_some())?;
+        Ok(Handle::unique())
+    }
+
+    fn kernel_names(&self) -> Result<Vec<String>> {
+        Ok(kernel_names(&*ptx(&self.image, "a library")?))
+    }
+
+    fn managed_variable(&self, name: &str) -> Result<Variable> {
+        Err(Code::NOT_SUPPORTED.because(format!(
+            "the `__managed__` variable `{name}` is not supported on the CPU yet.\n\
+             Use cudaMallocManaged instead."
+        )))
+    }
+
+    fn instantiate(&self, context: &dyn backend::Context) -> Result<Box<dyn backend::Module>> {
+        Ok(Box::new(Module::load(Context::of(context)?, &self.image)?))
+    }
+}
+
+pub(crate) struct Module {
+    handle: Handle,
+    device: Arc<str>,
+    ptx: Arc<ir::Module>,
+    program: Program,
+}
+
+impl Module {
+    pub fn load(context: &Context, image: &Image) -> Result<Self> {
+        let ptx = ptx(image, "a module")?;
+        Ok(Self {
+            handle: Handle::unique(),
+            device: Arc::clone(&context.device),
+            program: Program::load(Arc::clone(&ptx)).map_err(engine_error)?,
+            ptx,
+        })
+    }
+}
+
+impl backend::Module for Module {
+    fn handle(&self) -> Handle {
+        self.handle
+    }
+
+    fn function(&self, name: &str) -> Result<Arc<dyn backend::Function>> {
+        let kernel = self
+            .program
+            .kernel(name)
+            .map_err(engine_error)?
+            .ok_or(Code::NOT_FOUND)?;
+        let static_shared = kernel.static_shared_bytes() as i32;
+        Ok(Arc::new(Function {
+            handle: Handle::unique(),
+            ptx_version: self.ptx.target.sm.cast_signed(),
+            static_shared,
+            max_dynamic_shared: AtomicI32::new((DEFAULT_SHARED_BYTES - static_shared).max(0)),
+            carveout: AtomicI32::new(-1),
+            compiled: Arc::new(Compiled {
+                kernel,
+                device: Arc::clone(&self.device),
+            }),
+        }))
+    }
+
+    fn function_names(&self) -> Result<Vec<String>> {
+        Ok(kernel_names(&self.ptx))
+    }
+
+    fn variable(&self, name: &str) -> Result<Variable> {
+        let (address, bytes) = self.program.variable(name).ok_or(Code::NOT_FOUND)?;
+        let bytes = bytes as u64;
+        Ok(Variable { address, bytes })
+    }
+}
+
+struct Compiled {
+    kernel: Kernel,
+    device: Arc<str>,
+}
+
+pub(crate) struct Function {
+    handle: Handle,
+    compiled: Arc<Compiled>,
+    ptx_version: i32,
+    static_shared: i32,
+    max_dynamic_shared: AtomicI32,
+    carveout: AtomicI32,
+}
+
+impl Function {
+    pub fn of(function: &dyn backend::Function) -> Result<&Self> {
+        (function as &dyn Any)
+            .downcast_ref()
+            .ok_or(Code::INVALID_HANDLE.into())
+    }
+
+    pub fn prepare(&self, launch: &Launch<'_>) -> Result<Prepared> {
+        if let Some(attribute) = launch
+            .attributes
+            .iter()
+            .find(|attribute| !attribute.is_hint())
+        {
+            return Err(Code::NOT_SUPPORTED.because(format!(
+                "cooperative and cluster launches (launch attribute {}) are not supported on {} yet.\n\
+                 Use --devices nvidia.",
+                attribute.id, self.compiled.device
+            )));
+        }
+        Code::INVALID_VALUE.unless(
+            launch.threads_per_block() <= self.compiled.kernel.max_threads_per_block().into()
+                && i64::from(launch.shared_bytes) <= self.max_dynamic_shared.load(Relaxed).into(),
+        )?;
+        Ok(Prepared {
+            compiled: Arc::clone(&self.compiled),
+            shape: launch.shape,
+            shared_bytes: launch.shared_bytes,
+            params: launch.params.to_vec(),
+        })
+    }
+}
+
+impl backend::Function for Function {
+    fn handle(&self) -> Handle {
+        self.handle
+    }
+
+    fn params(&self) -> &[Range<usize>] {
+        self.compiled.kernel.params()
+    }
+
+    fn attribute(&self, attribute: FunctionAttribute) -> Result<i32> {
+        let kernel = &self.compiled.kernel;
+        Ok(match attribute {
+            FunctionAttribute::MAX_THREADS_PER_BLOCK => {
+                kernel.max_threads_per_block().cast_signed()
+            }
+            FunctionAttribute::STATIC_SHARED_BYTES => self.static_shared,
+            FunctionAttribute::LOCAL_BYTES => kernel.local_bytes() as i32,
+            // As few as let the largest block fit, since here they limit nothing.
+            FunctionAttribute::REGISTERS => 32,
+            FunctionAttribute::PTX_VERSION => self.ptx_version,
+            FunctionAttribute::BINARY_VERSION => COMPUTE_CAPABILITY.cast_signed(),
+            FunctionAttribute::MAX_DYNAMIC_SHARED_BYTES => self.max_dynamic_shared.load(Relaxed),
+            FunctionAttribute::SHARED_CARVEOUT => self.carveout.load(Relaxed),
+            // Constant banks, the cache mode and clusters do not exist here.
+            FunctionAttribute(2 | 7 | 10..=15) => 0,
+            _ => return Err(Code::INVALID_VALUE.into()),
+        })
+    }
+
+    fn set(&self, setting: FunctionSetting, value: i32) -> Result<()> {
+        let (stored, allowed) = match setting {
+            FunctionSetting::CacheConfig => {
+                return Code::INVALID_VALUE.unless((0..4).contains(&value));
+            }
+            FunctionSetting::Attribute(FunctionAttribute::MAX_DYNAMIC_SHARED_BYTES) => (
+                &self.max_dynamic_shared,
+                0..=MAX_SHARED_BYTES - self.static_shared,
+            ),
+            FunctionSetting::Attribute(FunctionAttribute::SHARED_CARVEOUT) => {
+                (&self.carveout, -1..=100)
+            }
+            FunctionSetting::Attribute(_) => return Err(Code::INVALID_VALUE.into()),
+        };
+        Code::INVALID_VALUE.unless(allowed.contains(&value))?;
+        stored.store(value, Relaxed);
+        Ok(())
+    }
+
+    /// What a GPU with this device's limits would hold, which is what programs size grids by.
+    fn max_active_blocks(&self, threads: i32, shared_bytes: u64, _flags: u32) -> Result<i32> {
+        Code::INVALID_VALUE.unless(threads > 0)?;
+        if threads.cast_unsigned() > self.compiled.kernel.max_threads_per_block()
+            || shared_bytes > self.max_dynamic_shared.load(Relaxed) as u64
+        {
+            return Ok(0);
+        }
+        let by_threads = THREADS_PER_MULTIPROCESSOR / ((threads + 31) / 32 * 32);
+        let by_shared =
+            SHARED_BYTES_PER_MULTIPROCESSOR / (self.static_shared + shared_bytes as i32).max(1);
+        Ok(by_threads.min(by_shared).min(BLOCKS_PER_MULTIPROCESSOR))
+    }
+}
+
+/// A checked launch that owns its parameters.
+pub(crate) struct Prepared {
+    compiled: Arc<Compiled>,
+    shape: LaunchShape,
+    shared_bytes: u32,
+    params: Vec<u8>,
+}
+
+impl Prepared {
+    pub fn run(self, cores: &Cores) -> Result<()> {
+        let LaunchShape { grid, block } = self.shape;
+        // SAFETY: the launch fits the kernel's limits, and the program vouches for its pointers.
+        let outcome = cores.with_pool(|pool| unsafe {
+            self.compiled
+                .kernel
+                .run(pool, grid, block, self.shared_bytes, &self.params)
+        })?;
+        outcome.map_err(|fault| {
+            let code = match fault {
+                Fault::Assert { .. } => Code::ASSERT,
+                _ => Code::LAUNCH_FAILED,
+            };
+            code.because(format!("on {}, {fault}", self.compiled.device))
+        })
+    }
+}

@@ -1,0 +1,137 @@
+//! A context on a group of cores.
+
+use std::any::Any;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use troika_core::backend::{self, ContextSetting, Handle, JitOptions, QueueOptions};
+use troika_core::{Code, Image, Result};
+
+use crate::code::Module;
+use crate::cores::Cores;
+use crate::memory::Memory;
+use crate::progress::{Event, Health, Progress};
+use crate::queue::Queue;
+
+pub(crate) struct Context {
+    handle: Handle,
+    /// The device, for messages.
+    pub device: Arc<str>,
+    cores: Arc<Cores>,
+    health: Arc<Health>,
+    memory: Memory,
+    /// A queue's thread keeps its entry alive until its last command is done.
+    queues: Mutex<Vec<Weak<Progress>>>,
+    /// Remembered for the program to read back. None changes how kernels run.
+    settings: Mutex<FxHashMap<ContextSetting, u64>>,
+}
+
+impl Context {
+    pub fn new(device: &str, cores: &Arc<Cores>) -> Self {
+        let health = Arc::default();
+        Self {
+            handle: Handle::unique(),
+            device: device.into(),
+            cores: Arc::clone(cores),
+            memory: Memory::new(&health),
+            health,
+            queues: Mutex::default(),
+            settings: Mutex::default(),
+        }
+    }
+
+    pub fn of(context: &dyn backend::Context) -> Result<&Self> {
+        (context as &dyn Any)
+            .downcast_ref()
+            .ok_or(Code::INVALID_CONTEXT.into())
+    }
+}
+
+fn default_value(setting: ContextSetting) -> Result<u64> {
+    match setting {
+        ContextSetting::Flags | ContextSetting::CacheConfig => Ok(0),
+        // Four-byte banks.
+        ContextSetting::SharedMemoryConfig => Ok(1),
+        // Stack, printf buffer and heap.
+        ContextSetting::Limit(0) => Ok(1 << 10),
+        ContextSetting::Limit(1) => Ok(1 << 20),
+        ContextSetting::Limit(2) => Ok(8 << 20),
+        ContextSetting::Limit(_) => Err(Code::UNSUPPORTED_LIMIT.into()),
+    }
+}
+
+impl backend::Context for Context {
+    fn handle(&self) -> Handle {
+        self.handle
+    }
+
+    fn activate(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn reset(&self) {
+        self.health.clear();
+        self.settings.lock().clear();
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        let queues = self.queues.lock().clone();
+        queues
+            .iter()
+            .filter_map(Weak::upgrade)
+            .for_each(|queue| queue.wait());
+        self.health.check()
+    }
+
+    fn setting(&self, setting: ContextSetting) -> Result<u64> {
+        let set = self.settings.lock().get(&setting).copied();
+        set.map_or_else(|| default_value(setting), Ok)
+    }
+
+    fn set(&self, setting: ContextSetting, value: u64) -> Result<()> {
+        default_value(setting)?;
+        self.settings.lock().insert(setting, value);
+        Ok(())
+    }
+
+    /// Groups of cores reach each other's memory already.
+    fn access_peer(&self, peer: &dyn backend::Context, _enable: bool) -> Result<()> {
+        Self::of(peer).map(drop)
+    }
+
+    fn memory(&self) -> &dyn backend::Memory {
+        &self.memory
+    }
+
+    fn priority_range(&self) -> Result<(i32, i32)> {
+        Ok((0, 0))
+    }
+
+    fn legacy_queue(&self) -> Result<Arc<dyn backend::Queue>> {
+        self.create_queue(QueueOptions::default())
+    }
+
+    fn create_queue(&self, _options: QueueOptions) -> Result<Arc<dyn backend::Queue>> {
+        self.health.check()?;
+        let progress = Arc::default();
+        let queue = Queue::start(&self.cores, &self.health, &progress)?;
+        let mut queues = self.queues.lock();
+        queues.retain(|queue| queue.strong_count() > 0);
+        queues.push(Arc::downgrade(&progress));
+        Ok(Arc::new(queue))
+    }
+
+    fn create_event(&self, flags: u32) -> Result<Arc<dyn backend::Event>> {
+        self.health.check()?;
+        Ok(Arc::new(Event::new(flags, &self.health)))
+    }
+
+    fn load_module(
+        &self,
+        image: &Arc<Image>,
+        _options: JitOptions,
+    ) -> Result<Box<dyn backend::Module>> {
+        Ok(Box::new(Module::load(self, image)?))
+    }
+}

@@ -1,0 +1,72 @@
+//! A group of cores, as a device.
+
+use std::sync::Arc;
+
+use troika_core::backend::{self, Attribute, Backend, ContextKind, Identity, JitOptions};
+use troika_core::{Image, Result, Speed};
+
+use crate::attributes::{self, COMPUTE_CAPABILITY};
+use crate::code::Library;
+use crate::context::Context;
+use crate::cores::Cores;
+use crate::memory;
+
+const PROCESSOR: &str = "cpu";
+
+/// The cores, cut into `slices` devices.
+pub fn open(slices: u32) -> Vec<Box<dyn Backend>> {
+    let memory_bytes = memory::total_bytes() / u64::from(slices);
+    let device = |(number, cores): (u8, Cores)| {
+        let mut uuid = *b"troika cpu group";
+        uuid[15] = number;
+        let identity = Identity {
+            id: format!("{PROCESSOR}:{number}"),
+            processor: PROCESSOR.to_owned(),
+            name: format!("Troika CPU (group {} of {slices})", number + 1),
+            uuid,
+            // A PCI domain that no hardware is in.
+            pci: [0x7b00, i32::from(number) + 1, 0],
+            memory_bytes,
+            multiprocessors: cores.threads() as u32,
+            compute_capability: COMPUTE_CAPABILITY,
+            speed: Speed {
+                instructions_per_second: cores.threads() as f64 * 5e9,
+                seconds_per_part: 20e-6,
+            },
+        };
+        let cores = Arc::new(cores);
+        Box::new(Device { identity, cores }) as Box<dyn Backend>
+    };
+    (0..).zip(Cores::cut(slices as usize)).map(device).collect()
+}
+
+struct Device {
+    identity: Identity,
+    cores: Arc<Cores>,
+}
+
+impl Backend for Device {
+    fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    fn attribute(&self, attribute: Attribute) -> Result<i32> {
+        attributes::get(attribute)
+    }
+
+    fn can_access(&self, peer: &Identity) -> bool {
+        peer.processor == PROCESSOR
+    }
+
+    fn open_context(&self, _kind: ContextKind) -> Result<Arc<dyn backend::Context>> {
+        Ok(Arc::new(Context::new(&self.identity.id, &self.cores)))
+    }
+
+    fn load_library(
+        &self,
+        image: &Arc<Image>,
+        _options: JitOptions,
+    ) -> Result<Box<dyn backend::Library>> {
+        Ok(Box::new(Library::new(image)))
+    }
+}

@@ -1,0 +1,169 @@
+//! Memory, all of it anonymous mappings. A device's addresses are the host's.
+
+use std::ops::Range;
+use std::ptr::null_mut;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use troika_core::backend::{self, Copy, Fill, GRANULE, Identity};
+use troika_core::{Code, Result, Rows};
+
+use crate::progress::Health;
+
+const READ_WRITE: i32 = libc::PROT_READ | libc::PROT_WRITE;
+
+/// Mapped on both sides of an allocation. Kernels that read a little outside
+/// theirs work on a GPU, by luck, and here would end the process.
+const SLACK: u64 = 4096;
+
+pub(crate) struct Memory {
+    /// Of the allocations, by address.
+    lengths: Mutex<FxHashMap<u64, u64>>,
+    health: Arc<Health>,
+}
+
+impl Memory {
+    pub fn new(health: &Arc<Health>) -> Self {
+        Self {
+            lengths: Mutex::default(),
+            health: Arc::clone(health),
+        }
+    }
+}
+
+impl backend::Memory for Memory {
+    fn available(&self) -> Result<u64> {
+        self.health.check()?;
+        Ok(meminfo("MemAvailable").unwrap_or_else(total_bytes))
+    }
+
+    fn allocate(&self, bytes: u64) -> Result<u64> {
+        self.health.check()?;
+        let length = bytes.checked_add(2 * SLACK).ok_or(Code::OUT_OF_MEMORY)?;
+        let address = map_anywhere(length, READ_WRITE)? + SLACK;
+        self.lengths.lock().insert(address, length);
+        Ok(address)
+    }
+
+    fn allocate_managed(&self, bytes: u64, _flags: u32) -> Result<u64> {
+        self.allocate(bytes)
+    }
+
+    fn free(&self, address: u64) -> Result<()> {
+        let length = self
+            .lengths
+            .lock()
+            .remove(&address)
+            .ok_or(Code::INVALID_VALUE)?;
+        self.unreserve(address - SLACK..address - SLACK + length);
+        Ok(())
+    }
+
+    fn allocate_host(&self, bytes: u64, _flags: u32) -> Result<u64> {
+        self.allocate(bytes)
+    }
+
+    fn free_host(&self, address: u64) -> Result<()> {
+        self.free(address)
+    }
+
+    /// Kernels reach the program's memory as it is.
+    fn register(&self, range: Range<u64>, _flags: u32) -> Result<u64> {
+        Ok(range.start)
+    }
+
+    fn unregister(&self, _address: u64) -> Result<()> {
+        Ok(())
+    }
+
+    fn reserve(&self, bytes: u64) -> Result<u64> {
+        let mapped = map_anywhere(bytes + GRANULE, libc::PROT_NONE)?;
+        let start = mapped.next_multiple_of(GRANULE);
+        self.unreserve(mapped..start);
+        self.unreserve(start + bytes..mapped + bytes + GRANULE);
+        Ok(start)
+    }
+
+    fn unreserve(&self, range: Range<u64>) {
+        // SAFETY: the range is a mapping of ours that nothing uses any more, or is empty.
+        unsafe { libc::munmap(range.start as *mut _, length(&range)) };
+    }
+
+    fn map(&self, range: Range<u64>, _peers: &[&Identity]) -> Result<()> {
+        // SAFETY: the range lies in a reservation of ours.
+        let status = unsafe { libc::mprotect(range.start as *mut _, length(&range), READ_WRITE) };
+        Code::OUT_OF_MEMORY.unless(status == 0)
+    }
+
+    fn unmap(&self, range: Range<u64>) {
+        // SAFETY: the range lies in a reservation of ours, and nothing uses it any more.
+        unsafe {
+            libc::madvise(range.start as *mut _, length(&range), libc::MADV_DONTNEED);
+            libc::mprotect(range.start as *mut _, length(&range), libc::PROT_NONE);
+        }
+    }
+}
+
+fn length(range: &Range<u64>) -> usize {
+    (range.end - range.start) as usize
+}
+
+fn map_anywhere(bytes: u64, protection: i32) -> Result<u64> {
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+    // SAFETY: the kernel chooses the address, so no mapping is replaced.
+    let address = unsafe { libc::mmap(null_mut(), bytes as usize, protection, flags, -1, 0) };
+    Code::OUT_OF_MEMORY.unless(address != libc::MAP_FAILED)?;
+    Ok(address as u64)
+}
+
+pub(crate) fn total_bytes() -> u64 {
+    // SAFETY: no pointers are passed.
+    let [pages, page] =
+        [libc::_SC_PHYS_PAGES, libc::_SC_PAGESIZE].map(|name| unsafe { libc::sysconf(name) });
+    pages.max(0) as u64 * page.max(0) as u64
+}
+
+fn meminfo(field: &str) -> Option<u64> {
+    let text = std::fs::read_to_string("/proc/meminfo").ok()?;
+    let line = text.lines().find(|line| line.starts_with(field))?;
+    Some(line.split_whitespace().nth(1)?.parse::<u64>().ok()? << 10)
+}
+
+fn row(rows: Rows, index: u64) -> *mut u8 {
+    (rows.start + index * rows.pitch) as *mut u8
+}
+
+/// # Safety
+///
+/// Both ends must hold the extent, since it is read and written unchecked.
+pub(crate) unsafe fn copy(copy: &Copy) {
+    for index in 0..copy.extent.height {
+        // SAFETY: the caller's promise. The rows may overlap.
+        unsafe {
+            std::ptr::copy(
+                row(copy.from, index),
+                row(copy.to, index),
+                copy.extent.width as usize,
+            )
+        };
+    }
+}
+
+/// # Safety
+///
+/// The memory must hold the extent and be aligned to the element, since it is written unchecked.
+pub(crate) unsafe fn fill(fill: &Fill) {
+    let count = (fill.extent.width / u64::from(fill.element_bytes)) as usize;
+    for index in 0..fill.extent.height {
+        let start = row(fill.to, index);
+        // SAFETY: the caller's promise.
+        unsafe {
+            match fill.element_bytes {
+                1 => start.write_bytes(fill.value as u8, count),
+                2 => std::slice::from_raw_parts_mut(start.cast(), count).fill(fill.value as u16),
+                _ => std::slice::from_raw_parts_mut(start.cast(), count).fill(fill.value),
+            }
+        }
+    }
+}

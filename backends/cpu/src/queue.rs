@@ -1,0 +1,162 @@
+//! A queue: a thread that does its commands in order.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::Instant;
+
+use crossbeam::channel::{Sender, bounded};
+use troika_core::backend::{self, Copy, Fill, Handle, HostCall, Launch};
+use troika_core::{Code, Result, Rows};
+
+use crate::code::{Function, Prepared};
+use crate::cores::Cores;
+use crate::memory;
+use crate::progress::{Event, Health, Progress, Stamp};
+
+/// A program that runs this far ahead waits, as it does on a GPU.
+const DEPTH: usize = 4096;
+
+enum Command {
+    Launch(Prepared),
+    /// With the bytes that its source points to, if they are ours.
+    Copy(Copy, Option<Vec<u8>>),
+    Fill(Fill),
+    Host(HostCall),
+    Signal(Stamp),
+    Wait(Stamp),
+}
+
+impl Command {
+    /// After a fault no work is done, but whoever waits for the queue is still released.
+    fn run(self, cores: &Cores, health: &Health) -> Result<()> {
+        match self {
+            Self::Signal(stamp) => drop(stamp.set(Instant::now())),
+            Self::Host(HostCall::Callback(callback)) => callback(health.check()),
+            _ if health.check().is_err() => {}
+            Self::Wait(stamp) => drop(stamp.wait()),
+            Self::Launch(launch) => launch.run(cores)?,
+            // SAFETY: the back-end contract has the caller check both ends and keep them.
+            Self::Copy(copy, _source) => unsafe { memory::copy(&copy) },
+            // SAFETY: likewise.
+            Self::Fill(fill) => unsafe { memory::fill(&fill) },
+            // SAFETY: the program vouches for its function and argument.
+            Self::Host(HostCall::Function(function, data)) => unsafe { function(data as *mut _) },
+        }
+        Ok(())
+    }
+}
+
+pub(crate) struct Queue {
+    handle: Handle,
+    commands: Sender<Box<Command>>,
+    progress: Arc<Progress>,
+    health: Arc<Health>,
+}
+
+impl Queue {
+    /// The thread ends when the queue is dropped and its commands are done.
+    pub fn start(
+        cores: &Arc<Cores>,
+        health: &Arc<Health>,
+        progress: &Arc<Progress>,
+    ) -> Result<Self> {
+        let (commands, inbox) = bounded::<Box<Command>>(DEPTH);
+        let shared = (Arc::clone(cores), Arc::clone(health), Arc::clone(progress));
+        let work = move || {
+            let (cores, health, progress) = shared;
+            for command in inbox {
+                match catch_unwind(AssertUnwindSafe(|| command.run(&cores, &health))) {
+                    Ok(Ok(())) => {}
+                    Ok(Err(fault)) => health.fail(fault),
+                    Err(_printed) => health.fail(Code::UNKNOWN.into()),
+                }
+                progress.finish();
+            }
+        };
+        let thread = std::thread::Builder::new().name("troika-queue".into());
+        // Host functions run here, and expect the stack of an ordinary thread.
+        thread.stack_size(8 << 20).spawn(work).map_err(|cause| {
+            Code::OPERATING_SYSTEM.because(format!("cannot start a stream's thread: {cause}"))
+        })?;
+        Ok(Self {
+            handle: Handle::unique(),
+            commands,
+            progress: Arc::clone(progress),
+            health: Arc::clone(health),
+        })
+    }
+
+    fn push(&self, command: Command) -> Result<()> {
+        self.health.check()?;
+        self.progress.submit();
+        Code::UNKNOWN.unless(self.commands.send(Box::new(command)).is_ok())
+    }
+}
+
+impl backend::Queue for Queue {
+    fn handle(&self) -> Handle {
+        self.handle
+    }
+
+    fn launch(&self, function: &dyn backend::Function, launch: &Launch<'_>) -> Result<()> {
+        self.push(Command::Launch(Function::of(function)?.prepare(launch)?))
+    }
+
+    fn copy(&self, copy: &Copy) -> Result<()> {
+        if copy.to_pageable {
+            self.push(Command::Copy(*copy, None))?;
+            return self.synchronize();
+        }
+        if !copy.from_pageable {
+            return self.push(Command::Copy(*copy, None));
+        }
+        let (length, mut bytes) = (copy.extent.bytes() as usize, Vec::new());
+        Code::OUT_OF_MEMORY.unless(bytes.try_reserve_exact(length).is_ok())?;
+        bytes.resize(length, 0);
+        let kept = Rows {
+            start: bytes.as_mut_ptr() as u64,
+            pitch: copy.extent.width,
+        };
+        // SAFETY: the program vouches for its source, and `bytes` holds the extent.
+        unsafe { memory::copy(&Copy { to: kept, ..*copy }) };
+        self.push(Command::Copy(
+            Copy {
+                from: kept,
+                ..*copy
+            },
+            Some(bytes),
+        ))
+    }
+
+    fn fill(&self, fill: &Fill) -> Result<()> {
+        self.push(Command::Fill(*fill))
+    }
+
+    fn call_host(&self, call: HostCall) -> Result<()> {
+        self.push(Command::Host(call))
+    }
+
+    fn record(&self, event: &dyn backend::Event) -> Result<()> {
+        let (event, stamp) = (Event::of(event)?, Stamp::default());
+        self.push(Command::Signal(Arc::clone(&stamp)))?;
+        event.replace(stamp);
+        Ok(())
+    }
+
+    fn wait(&self, event: &dyn backend::Event) -> Result<()> {
+        match Event::of(event)?.latest() {
+            Some(stamp) if stamp.get().is_none() => self.push(Command::Wait(stamp)),
+            _ => self.health.check(),
+        }
+    }
+
+    fn is_idle(&self) -> Result<bool> {
+        let idle = self.progress.is_idle();
+        self.health.check().map(|()| idle)
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        self.progress.wait();
+        self.health.check()
+    }
+}
