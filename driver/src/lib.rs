@@ -1,1 +1,15 @@
 //! The C ABI of CUDA's driver library.
+//!
+//! It checks arguments and maps handles and errors, and holds no policy. The
+//! exports are generated from `entry-points.txt`: each decodes its arguments
+//! ([`args`]) and calls a handler ([`api`]), or NVIDIA's driver ([`forward`]).
+
+mod api;
+mod args;
+mod boundary;
+mod current;
+mod exports;
+mod forward;
+mod handles;
+mod image;
+mod log;

@@ -125,7 +125,12 @@ impl Merged {
 
     /// `None` if this context has no arena.
     pub fn allocate(&self, bytes: u64) -> Option<Result<u64>> {
-        Some(self.arena.as_ref()?.lock().allocate(bytes))
+        let arena = self.arena.as_ref()?;
+        // The arena may need nothing of a device, and must still report a fault on one.
+        let healthy = self
+            .check()
+            .and_then(|()| self.workers.home().memory().available());
+        Some(healthy.and_then(|_| arena.lock().allocate(bytes)))
     }
 
     /// Frees idle memory, if it is the arena's.

@@ -1,0 +1,149 @@
+//! Generates the exports from `entry-points.txt`, and gives the library its name.
+
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+
+const TABLE: &str = "entry-points.txt";
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    println!("cargo::rerun-if-changed={TABLE}");
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libcuda.so.1");
+    // Our table must hold our functions, though NVIDIA's driver exports the same names.
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-Bsymbolic-functions");
+    // Our threads and our exit handler outlive a `dlclose`.
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
+
+    let (mut exports, mut entries) = (String::new(), String::new());
+    for line in std::fs::read_to_string(TABLE)?.lines() {
+        if line.is_empty() || line.starts_with('#') {
+            continue;
+        }
+        let row = Row::parse(line).ok_or_else(|| format!("{TABLE}: cannot read `{line}`"))?;
+        row.write(&mut exports, &mut entries)?;
+    }
+    let out = PathBuf::from(std::env::var("OUT_DIR")?);
+    let source = format!("{exports}\npub(crate) static ENTRIES: &[Entry] = &[\n{entries}];\n");
+    std::fs::write(out.join("exports.rs"), source)?;
+    link_soname(&out);
+    Ok(())
+}
+
+/// Cargo writes only `libcuda.so`. If this link cannot be made, `troika run` makes one elsewhere.
+fn link_soname(out: &Path) {
+    if let Some(profile) = out.ancestors().nth(3) {
+        let _ = std::os::unix::fs::symlink("libcuda.so", profile.join("libcuda.so.1"));
+    }
+}
+
+struct Row<'a> {
+    symbol: &'a str,
+    since: u32,
+    twin: Option<String>,
+    arity: usize,
+    /// An expression of `a0`, `a1`... and `mode`.
+    body: String,
+}
+
+impl<'a> Row<'a> {
+    fn parse(line: &'a str) -> Option<Self> {
+        let words: Vec<_> = line.split_whitespace().collect();
+        let [symbol, since, suffix, handling @ ..] = &words[..] else {
+            return None;
+        };
+        let (arity, body) = match handling {
+            ["own", count, handler] => {
+                let arity = count.trim_end_matches('+').parse().ok()?;
+                (arity, own_call(handler, arity, count.ends_with('+')))
+            }
+            ["forward", letters, options @ ..] => {
+                let letters = letters.strip_prefix('(')?.strip_suffix(')')?;
+                (letters.len(), forward_call(symbol, letters, options)?)
+            }
+            ["none"] => (0, format!("Err(crate::forward::not_supported({symbol:?}))")),
+            _ => return None,
+        };
+        Some(Self {
+            symbol,
+            since: since.parse().ok()?,
+            twin: (*suffix != "-").then(|| format!("{symbol}_{suffix}")),
+            arity,
+            body,
+        })
+    }
+
+    fn write(&self, exports: &mut String, entries: &mut String) -> std::fmt::Result {
+        let Self {
+            symbol,
+            since,
+            body,
+            ..
+        } = self;
+        let params = list(self.arity, |index| format!("a{index}: u64"));
+        let words = list(self.arity, |index| format!("a{index}"));
+        let twin = self.twin.as_deref();
+        let variants = [("Legacy", Some(*symbol)), ("PerThread", twin)];
+        for (mode, name) in variants
+            .into_iter()
+            .filter_map(|(mode, name)| Some((mode, name?)))
+        {
+            writeln!(
+                exports,
+                "#[unsafe(no_mangle)] unsafe extern \"C\" fn {name}({params}) -> u32 {{\n    \
+                 let mode = DefaultStream::{mode};\n    \
+                 crate::log::call({name:?}, &[{words}], guard(|| unsafe {{ {body} }}))\n}}"
+            )?;
+        }
+        let name = match symbol.rsplit_once("_v") {
+            Some((name, _)) => name,
+            None => symbol,
+        };
+        let twin = twin.unwrap_or(symbol);
+        writeln!(
+            entries,
+            "Entry {{ name: c{name:?}, since: {since}, \
+             legacy: || {symbol} as *const (), per_thread: || {twin} as *const () }},"
+        )
+    }
+}
+
+fn own_call(handler: &str, arity: usize, with_default_stream: bool) -> String {
+    let words = (0..arity).map(|index| format!("a{index}"));
+    let words = words.chain(with_default_stream.then(|| "0".to_owned()));
+    let arguments: Vec<_> = words
+        .map(|word| format!("Arg::decode({word}, mode)?"))
+        .collect();
+    format!("crate::api::{handler}({})", arguments.join(", "))
+}
+
+fn forward_call(symbol: &str, letters: &str, options: &[&str]) -> Option<String> {
+    let (options, fallback) = match options {
+        [options @ .., "else", handler] => (options, Some(handler)),
+        _ => (options, None),
+    };
+    let (mut needs, mut whole) = ("Nothing", false);
+    for &option in options {
+        match option {
+            "memory" => needs = "Stream(Effect::Memory)",
+            "gate" => needs = "Stream(Effect::Gate)",
+            "capture" => needs = "Capture",
+            "whole" => whole = true,
+            _ => return None,
+        }
+    }
+    let call = format!(
+        "static CALL: Forward = Forward::new({symbol:?}, b{letters:?}, Needs::{needs}, {whole}); \
+         CALL.run(&[{}], mode)",
+        list(letters.len(), |index| format!("a{index}"))
+    );
+    Some(match fallback {
+        Some(handler) => {
+            let own = own_call(handler, letters.len(), false);
+            format!("if crate::forward::is_possible()? {{ {call} }} else {{ {own} }}")
+        }
+        None => call,
+    })
+}
+
+fn list(count: usize, item: impl Fn(usize) -> String) -> String {
+    (0..count).map(item).collect::<Vec<_>>().join(", ")
+}

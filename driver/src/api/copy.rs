@@ -1,0 +1,233 @@
+//! Copies. Under unified addressing they differ only in shape and in what they promise.
+
+use std::sync::Arc;
+
+use troika_core::{Code, Context, CopyEnd, Effect, Extent, Result, Rows, Stream, Wait};
+
+use crate::args::In;
+use crate::forward;
+
+// `CUmemorytype`.
+const HOST: u32 = 1;
+const DEVICE: u32 = 2;
+const ARRAY: u32 = 3;
+const UNIFIED: u32 = 4;
+
+/// Defines the synchronous and asynchronous handlers of a 1D copy.
+macro_rules! linear {
+    ($($blocking:ident, $asynchronous:ident: $to:ident <- $from:ident;)*) => {$(
+        pub(crate) fn $blocking(to: u64, from: u64, bytes: u64, stream: Arc<Stream>) -> Result<()> {
+            stream.copy(end(from, $from), end(to, $to), Extent::linear(bytes), Wait::AsCudaDoes)
+        }
+
+        pub(crate) fn $asynchronous(to: u64, from: u64, bytes: u64, stream: Arc<Stream>) -> Result<()> {
+            stream.copy(end(from, $from), end(to, $to), Extent::linear(bytes), Wait::No)
+        }
+    )*};
+}
+
+linear! {
+    any, any_async: UNIFIED <- UNIFIED;
+    to_device, to_device_async: DEVICE <- HOST;
+    to_host, to_host_async: HOST <- DEVICE;
+    on_device, on_device_async: DEVICE <- DEVICE;
+}
+
+fn end(start: u64, memory_type: u32) -> CopyEnd {
+    CopyEnd {
+        rows: Rows { start, pitch: 0 },
+        on_device: memory_type == DEVICE,
+    }
+}
+
+/// The addresses tell the contexts, which are only checked.
+pub(crate) fn peer(
+    to: u64,
+    _: Arc<Context>,
+    from: u64,
+    _: Arc<Context>,
+    bytes: u64,
+    stream: Arc<Stream>,
+) -> Result<()> {
+    on_device(to, from, bytes, stream)
+}
+
+pub(crate) fn peer_async(
+    to: u64,
+    _: Arc<Context>,
+    from: u64,
+    _: Arc<Context>,
+    bytes: u64,
+    stream: Arc<Stream>,
+) -> Result<()> {
+    on_device_async(to, from, bytes, stream)
+}
+
+/// How both descriptions name the memory at one end.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Memory {
+    kind: u32,
+    host: u64,
+    device: u64,
+    array: u64,
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Side2d {
+    x: u64,
+    y: u64,
+    memory: Memory,
+    pitch: u64,
+}
+
+/// `CUDA_MEMCPY2D`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct Copy2d {
+    from: Side2d,
+    to: Side2d,
+    width: u64,
+    height: u64,
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Side3d {
+    x: u64,
+    y: u64,
+    z: u64,
+    level: u64,
+    memory: Memory,
+    context: u64,
+    pitch: u64,
+    height: u64,
+}
+
+/// `CUDA_MEMCPY3D`, and `CUDA_MEMCPY3D_PEER`, which fills in the contexts.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct Copy3d {
+    from: Side3d,
+    to: Side3d,
+    width: u64,
+    height: u64,
+    depth: u64,
+}
+
+impl Memory {
+    /// The rows that start at column `x` of row `y`, and are `width` wide.
+    fn rows(self, x: u64, y: u64, pitch: u64, width: u64) -> Result<CopyEnd> {
+        let base = match self.kind {
+            HOST => self.host,
+            DEVICE | UNIFIED => self.device,
+            _ => return Err(Code::INVALID_VALUE.into()),
+        };
+        // A pitch of zero stands for packed rows.
+        let pitch = if pitch == 0 { width } else { pitch };
+        let start = y
+            .checked_mul(pitch)
+            .and_then(|rows| rows.checked_add(x)?.checked_add(base));
+        let start = start
+            .filter(|_| base != 0 && pitch >= width)
+            .ok_or(Code::INVALID_VALUE)?;
+        Ok(CopyEnd {
+            rows: Rows { start, pitch },
+            on_device: self.kind == DEVICE,
+        })
+    }
+}
+
+/// Defines the two handlers of a copy that a structure describes.
+macro_rules! described {
+    ($($blocking:ident, $asynchronous:ident: $type:ty, $symbol:literal;)*) => {$(
+        pub(crate) fn $blocking(In(copy): In<$type>, stream: Arc<Stream>) -> Result<()> {
+            copy.run(&stream, $symbol, Wait::AsCudaDoes)
+        }
+
+        pub(crate) fn $asynchronous(In(copy): In<$type>, stream: Arc<Stream>) -> Result<()> {
+            copy.run(&stream, $symbol, Wait::No)
+        }
+    )*};
+}
+
+described! {
+    rows, rows_async: Copy2d, "cuMemcpy2DAsync_v2";
+    volume, volume_async: Copy3d, "cuMemcpy3DAsync_v2";
+    peer_volume, peer_volume_async: Copy3d, "cuMemcpy3DPeerAsync";
+}
+
+impl Copy2d {
+    fn run(&self, stream: &Stream, symbol: &str, wait: Wait) -> Result<()> {
+        let Self {
+            from,
+            to,
+            width,
+            height,
+        } = *self;
+        if from.memory.kind == ARRAY || to.memory.kind == ARRAY {
+            return with_array(self, stream, symbol, wait);
+        }
+        if width == 0 || height == 0 {
+            return Ok(());
+        }
+        let [from, to] = [from, to].map(|side| side.memory.rows(side.x, side.y, side.pitch, width));
+        stream.copy(from?, to?, Extent { width, height }, wait)
+    }
+}
+
+impl Copy3d {
+    fn run(&self, stream: &Stream, symbol: &str, wait: Wait) -> Result<()> {
+        let Self {
+            from,
+            to,
+            width,
+            height,
+            depth,
+        } = *self;
+        if from.memory.kind == ARRAY || to.memory.kind == ARRAY {
+            return with_array(self, stream, symbol, wait);
+        }
+        if width == 0 || height == 0 {
+            return Ok(());
+        }
+        let plane = |side: Side3d, z: u64| {
+            let rows = if side.height == 0 {
+                height
+            } else {
+                side.height
+            };
+            let y = side
+                .z
+                .checked_add(z)
+                .and_then(|z| z.checked_mul(rows)?.checked_add(side.y));
+            let y = y
+                .filter(|_| rows >= height || depth == 1)
+                .ok_or(Code::INVALID_VALUE)?;
+            side.memory.rows(side.x, y, side.pitch, width)
+        };
+        // The last plane goes first: if the volume leaves its memory, nothing is written.
+        (0..depth).rev().try_for_each(|z| {
+            stream.copy(
+                plane(from, z)?,
+                plane(to, z)?,
+                Extent { width, height },
+                wait,
+            )
+        })
+    }
+}
+
+/// Arrays are made by forwarded calls, so only the vendor's driver can copy them.
+fn with_array<T>(description: &T, stream: &Stream, symbol: &str, wait: Wait) -> Result<()> {
+    let words = [&raw const *description as u64, stream.handle().0 as u64];
+    // SAFETY: the description is a copy of the program's, and `symbol` takes it and a stream.
+    stream.forward(Effect::Memory, || unsafe {
+        forward::by_name(symbol, &words)
+    })??;
+    match wait {
+        Wait::AsCudaDoes => stream.synchronize(),
+        Wait::No => Ok(()),
+    }
+}

@@ -1,0 +1,48 @@
+//! Events.
+
+use std::sync::Arc;
+
+use troika_core::backend::Handle;
+use troika_core::{Code, Event, Result, Stream};
+
+use super::stream::in_capture;
+use crate::args::Out;
+use crate::current;
+use crate::handles::EVENTS;
+
+pub(crate) fn create(out: Out<Handle>, flags: u32) -> Result<()> {
+    let event = current::context()?.create_event(flags)?;
+    out.put(EVENTS.insert(event.handle(), event))
+}
+
+pub(crate) fn destroy(handle: Handle) -> Result<()> {
+    EVENTS.remove(handle).map(drop)
+}
+
+pub(crate) fn record(event: Arc<Event>, stream: Arc<Stream>) -> Result<()> {
+    stream.record(&event)
+}
+
+pub(crate) fn record_with_flags(event: Arc<Event>, stream: Arc<Stream>, flags: u32) -> Result<()> {
+    match flags {
+        0 => stream.record(&event),
+        _ => in_capture(
+            "cuEventRecordWithFlags",
+            &stream,
+            [event.handle(), stream.handle()],
+            flags,
+        ),
+    }
+}
+
+pub(crate) fn query(event: Arc<Event>) -> Result<()> {
+    Code::NOT_READY.unless(event.is_done()?)
+}
+
+pub(crate) fn synchronize(event: Arc<Event>) -> Result<()> {
+    event.synchronize()
+}
+
+pub(crate) fn elapsed(out: Out<f32>, start: Arc<Event>, end: Arc<Event>) -> Result<()> {
+    out.put(end.milliseconds_since(&start)?)
+}

@@ -1,0 +1,102 @@
+//! Allocating and freeing.
+
+use std::sync::Arc;
+
+use troika_core::{Allocation, Code, Effect, MemoryKind, Result, Stream};
+
+use super::init::runtime;
+use crate::args::{Out, put_optional};
+use crate::{current, forward};
+
+const PITCH_ALIGNMENT: u64 = 512;
+
+pub(crate) fn info(free: Option<Out<u64>>, total: Option<Out<u64>>) -> Result<()> {
+    let bytes = current::context()?.memory_info()?;
+    put_optional(free, bytes.0)?;
+    put_optional(total, bytes.1)
+}
+
+pub(crate) fn allocate(out: Out<u64>, bytes: u64) -> Result<()> {
+    out.put(current::context()?.allocate(bytes)?)
+}
+
+pub(crate) fn allocate_pitched(
+    out: Out<u64>,
+    pitch_out: Out<u64>,
+    width: u64,
+    height: u64,
+    element_bytes: u32,
+) -> Result<()> {
+    Code::INVALID_VALUE.unless(matches!(element_bytes, 4 | 8 | 16))?;
+    let pitch = width
+        .checked_next_multiple_of(PITCH_ALIGNMENT)
+        .ok_or(Code::OUT_OF_MEMORY)?;
+    allocate(out, pitch.checked_mul(height).ok_or(Code::OUT_OF_MEMORY)?)?;
+    pitch_out.put(pitch)
+}
+
+pub(crate) fn allocate_managed(out: Out<u64>, bytes: u64, flags: u32) -> Result<()> {
+    out.put(current::context()?.allocate_managed(bytes, flags)?)
+}
+
+pub(crate) fn allocate_host(out: Out<u64>, bytes: u64) -> Result<()> {
+    allocate_host_with_flags(out, bytes, 0)
+}
+
+pub(crate) fn allocate_host_with_flags(out: Out<u64>, bytes: u64, flags: u32) -> Result<()> {
+    out.put(current::context()?.allocate_host(bytes, flags)?)
+}
+
+pub(crate) fn register(address: u64, bytes: u64, flags: u32) -> Result<()> {
+    current::context()?.register_host(address, bytes, flags)
+}
+
+fn free_exactly(allocation: &Allocation, address: u64, right_kind: bool) -> Result<()> {
+    Code::INVALID_VALUE.unless(allocation.range.start == address && right_kind)?;
+    allocation.free()
+}
+
+pub(crate) fn free(address: u64) -> Result<()> {
+    match runtime()?.allocation(address) {
+        Some(found) => {
+            let right_kind = matches!(found.kind, MemoryKind::Device | MemoryKind::Managed);
+            free_exactly(&found, address, right_kind)
+        }
+        None if address == 0 => Ok(()),
+        None => current::context()?.free_foreign(address),
+    }
+}
+
+/// Our own allocations are freed at once, after a wait. A pool's are the vendor's to free.
+pub(crate) fn free_async(address: u64, stream: Arc<Stream>) -> Result<()> {
+    if address == 0 || runtime()?.allocation(address).is_some() {
+        return free(address);
+    }
+    let words = [address, stream.handle().0 as u64];
+    // SAFETY: no pointer is read through, and the driver checks the address.
+    stream.forward(Effect::Memory, || unsafe {
+        forward::by_name("cuMemFreeAsync", &words)
+    })?
+}
+
+pub(crate) fn free_host(address: u64) -> Result<()> {
+    match runtime()?.allocation(address) {
+        Some(found) => free_exactly(
+            &found,
+            address,
+            matches!(found.kind, MemoryKind::Pinned { .. }),
+        ),
+        None => Code::INVALID_VALUE.unless(address == 0),
+    }
+}
+
+pub(crate) fn unregister(address: u64) -> Result<()> {
+    let found = runtime()?
+        .allocation(address)
+        .ok_or(Code::HOST_MEMORY_NOT_REGISTERED)?;
+    free_exactly(
+        &found,
+        address,
+        matches!(found.kind, MemoryKind::Registered { .. }),
+    )
+}

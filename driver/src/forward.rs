@@ -1,0 +1,227 @@
+//! Passes calls that we do not model to NVIDIA's driver, in its own terms.
+
+use std::sync::{Arc, OnceLock};
+
+use troika_core::backend::{Handle, Vendor};
+use troika_core::{Code, Effect, Error, Function, Result, Stream};
+
+use crate::api::init::runtime;
+use crate::args::{Arg, array};
+use crate::current::{self, DefaultStream};
+
+/// No entry point takes more.
+const MAX_ARGUMENTS: usize = 16;
+/// `CU_MEM_LOCATION_TYPE_DEVICE`.
+const LOCATION_DEVICE: u32 = 1;
+
+/// What the runtime must do around a forwarded call.
+#[derive(Clone, Copy)]
+pub(crate) enum Needs {
+    Nothing,
+    Stream(Effect),
+    /// Captured work runs later and unseen, so nothing can be split any more.
+    Capture,
+}
+
+pub(crate) struct Forward {
+    symbol: &'static str,
+    /// A letter for each argument, as `entry-points.txt` explains.
+    arguments: &'static [u8],
+    needs: Needs,
+    only_real_devices: bool,
+    address: OnceLock<Option<usize>>,
+}
+
+impl Forward {
+    pub const fn new(
+        symbol: &'static str,
+        arguments: &'static [u8],
+        needs: Needs,
+        only_real_devices: bool,
+    ) -> Self {
+        Self {
+            symbol,
+            arguments,
+            needs,
+            only_real_devices,
+            address: OnceLock::new(),
+        }
+    }
+
+    /// # Safety
+    ///
+    /// `words` must be valid arguments for the entry point, which reads through them.
+    pub unsafe fn run(&self, words: &[u64], mode: DefaultStream) -> Result<()> {
+        let address = self.address()?;
+        let mut translated = Translated::default();
+        // SAFETY: the caller's promise.
+        unsafe { translated.fill(self.arguments, words, mode)? };
+        // SAFETY: the same arguments, in the vendor's terms.
+        let call = || unsafe { call(address, &translated.words) };
+        let effect = match self.needs {
+            Needs::Nothing => return call(),
+            Needs::Stream(effect) => effect,
+            Needs::Capture => {
+                runtime()?.stay_home("the program captures streams into graphs")?;
+                Effect::Memory
+            }
+        };
+        match &translated.stream {
+            Some(stream) => stream.forward(effect, call)?,
+            // The legacy stream is where the call works, and it follows a per-thread one.
+            None => current::context()?.legacy_stream()?.forward(effect, call)?,
+        }
+    }
+
+    fn address(&self) -> Result<usize> {
+        let vendor = vendor()?;
+        let address = self.address.get_or_init(|| vendor?.symbol(self.symbol));
+        let address = address.ok_or_else(|| not_supported(self.symbol))?;
+        if self.only_real_devices && !devices_are_real()? {
+            return Err(Code::NOT_SUPPORTED.because(format!(
+                "{} works only on whole GPUs in their usual order, so far.\nUse --devices nvidia.",
+                self.symbol
+            )));
+        }
+        Ok(address)
+    }
+}
+
+/// Calls an entry point whose arguments need no translation, or have had it.
+///
+/// # Safety
+///
+/// `words` must be valid arguments for it.
+pub(crate) unsafe fn by_name(symbol: &str, words: &[u64]) -> Result<()> {
+    let address = vendor()?.and_then(|vendor| vendor.symbol(symbol));
+    // SAFETY: the caller's promise.
+    unsafe { call(address.ok_or_else(|| not_supported(symbol))?, words) }
+}
+
+pub(crate) fn is_possible() -> Result<bool> {
+    Ok(vendor()?.is_some())
+}
+
+pub(crate) fn not_supported(what: &str) -> Error {
+    let (place, way_out) = match is_possible() {
+        Ok(true) => ("", "Run this program without Troika."),
+        _ => (
+            " on these devices",
+            "Try --devices nvidia, or run this program without Troika.",
+        ),
+    };
+    Code::NOT_SUPPORTED.because(format!("{what} is not supported{place} yet.\n{way_out}"))
+}
+
+fn vendor() -> Result<Option<&'static dyn Vendor>> {
+    Ok(runtime()?.device(0)?.vendor())
+}
+
+fn devices_are_real() -> Result<bool> {
+    let mut devices = (0..).zip(runtime()?.devices());
+    Ok(devices.all(|(ordinal, device)| {
+        device
+            .vendor()
+            .is_some_and(|vendor| vendor.is_whole() && vendor.ordinal() == ordinal)
+    }))
+}
+
+/// # Safety
+///
+/// `address` must be an entry point that takes `words`, all integers or pointers.
+unsafe fn call(address: usize, words: &[u64]) -> Result<()> {
+    type W = u64;
+    type Widest = unsafe extern "C" fn(W, W, W, W, W, W, W, W, W, W, W, W, W, W, W, W) -> u32;
+    let mut all = [0; MAX_ARGUMENTS];
+    all[..words.len()].copy_from_slice(words);
+    let [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p] = all;
+    // SAFETY: in the C ABI the caller removes the arguments, so extra ones do no harm.
+    let code = unsafe {
+        std::mem::transmute::<usize, Widest>(address)(
+            a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p,
+        )
+    };
+    Code(code).unless(code == 0)
+}
+
+#[derive(Default)]
+struct Translated {
+    words: [u64; MAX_ARGUMENTS],
+    stream: Option<Arc<Stream>>,
+    /// Translated copies of the structures that `words` point to.
+    structures: Vec<Vec<u64>>,
+}
+
+impl Translated {
+    /// # Safety
+    ///
+    /// Each word must be what its letter says, since pointers are read through.
+    unsafe fn fill(&mut self, letters: &[u8], words: &[u64], mode: DefaultStream) -> Result<()> {
+        for (index, (&letter, &word)) in letters.iter().zip(words).enumerate() {
+            // SAFETY: the caller's promise; the sizes and offsets are those of `cuda.h`, in words.
+            self.words[index] = unsafe {
+                match letter {
+                    b's' => {
+                        let stream = current::stream(Handle(word as usize), mode)?;
+                        self.stream.insert(stream).handle().0 as u64
+                    }
+                    b'f' => <Arc<Function>>::decode(word, mode)?.handle().0 as u64,
+                    b'd' => real_ordinal(word as u32)?.into(),
+                    b'l' if word as u32 == LOCATION_DEVICE => {
+                        u64::from(real_ordinal((word >> 32) as u32)?) << 32
+                            | u64::from(LOCATION_DEVICE)
+                    }
+                    b'L' => self.structures(word, 1, 2, 0)?,
+                    b'P' => self.structures(word, 1, 8, 2)?,
+                    b'Q' => self.structures(word, 1, 22, 2)?,
+                    b'A' => self.structures(word, words[index + 1] as usize, 3, 0)?,
+                    _ => word,
+                }
+            };
+        }
+        Ok(())
+    }
+
+    /// Copies `count` structures of `size` 32-bit words, each with a `CUmemLocation` at `location`.
+    ///
+    /// # Safety
+    ///
+    /// `address` must be null or point to them.
+    unsafe fn structures(
+        &mut self,
+        address: u64,
+        count: usize,
+        size: usize,
+        location: usize,
+    ) -> Result<u64> {
+        // SAFETY: the caller's promise.
+        let mut fields = unsafe { array::<u32>(address, count.saturating_mul(size))? }.to_vec();
+        for structure in fields.chunks_exact_mut(size) {
+            if structure[location] == LOCATION_DEVICE {
+                structure[location + 1] = real_ordinal(structure[location + 1])?;
+            }
+        }
+        // Kept in 64-bit words, for the alignment of the pointers inside.
+        let pair = |pair: &[u32]| {
+            pair.iter()
+                .rev()
+                .fold(0, |word, &half| word << 32 | u64::from(half))
+        };
+        let copy: Vec<u64> = fields.chunks(2).map(pair).collect();
+        let address = copy.as_ptr() as u64;
+        self.structures.push(copy);
+        Ok(address)
+    }
+}
+
+/// Negative ordinals, such as `CU_DEVICE_CPU`, mean the same to both.
+fn real_ordinal(ordinal: u32) -> Result<u32> {
+    if ordinal.cast_signed() < 0 {
+        return Ok(ordinal);
+    }
+    let vendor = runtime()?.device(ordinal.cast_signed())?.vendor();
+    Ok(vendor
+        .ok_or(Code::INVALID_DEVICE)?
+        .ordinal()
+        .cast_unsigned())
+}

@@ -1,0 +1,92 @@
+//! The objects behind the program's handles.
+//!
+//! A handle is only ever looked up, never read through, so a stale or foreign
+//! one is an error and not a crash.
+
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use troika_core::backend::Handle;
+use troika_core::{Code, Context, Event, Function, Kernel, Library, Module, Result, Stream};
+
+pub(crate) static CONTEXTS: Table<Context> = Table::new(Code::INVALID_CONTEXT);
+pub(crate) static STREAMS: Table<Stream> = Table::new(Code::INVALID_HANDLE);
+pub(crate) static EVENTS: Table<Event> = Table::new(Code::INVALID_HANDLE);
+pub(crate) static LIBRARIES: Table<Library> = Table::new(Code::INVALID_HANDLE);
+pub(crate) static KERNELS: Table<Kernel> = Table::new(Code::INVALID_HANDLE);
+pub(crate) static MODULES: Table<Module> = Table::new(Code::INVALID_HANDLE);
+pub(crate) static FUNCTIONS: Table<Function> = Table::new(Code::INVALID_HANDLE);
+
+/// No object is dropped under the lock, since that can wait for a device.
+pub(crate) struct Table<T> {
+    objects: RwLock<FxHashMap<Handle, Arc<T>>>,
+    unknown: Code,
+}
+
+impl<T> Table<T> {
+    const fn new(unknown: Code) -> Self {
+        Self {
+            objects: RwLock::new(FxHashMap::with_hasher(FxBuildHasher)),
+            unknown,
+        }
+    }
+
+    pub fn get(&self, handle: Handle) -> Result<Arc<T>> {
+        self.objects
+            .read()
+            .get(&handle)
+            .cloned()
+            .ok_or(self.unknown.into())
+    }
+
+    pub fn insert(&self, handle: Handle, object: Arc<T>) -> Handle {
+        let _replaced = self.objects.write().insert(handle, object);
+        handle
+    }
+
+    pub fn remove(&self, handle: Handle) -> Result<Arc<T>> {
+        self.objects
+            .write()
+            .remove(&handle)
+            .ok_or(self.unknown.into())
+    }
+
+    pub fn remove_where(&self, gone: impl Fn(&Arc<T>) -> bool) {
+        let _removed: Vec<_> = self
+            .objects
+            .write()
+            .extract_if(|_, object| gone(object))
+            .collect();
+    }
+
+    pub fn all(&self) -> Vec<Arc<T>> {
+        self.objects.read().values().cloned().collect()
+    }
+}
+
+/// Lists a function, and its module, which the program can reach from it.
+pub(crate) fn publish_function(function: Arc<Function>) -> Handle {
+    if let Some(module) = function.module() {
+        MODULES.insert(module.handle(), module);
+    }
+    FUNCTIONS.insert(function.handle(), function)
+}
+
+pub(crate) fn withdraw_module(module: &Arc<Module>) {
+    FUNCTIONS.remove_where(|function| function.module().is_some_and(|m| Arc::ptr_eq(&m, module)));
+    // A library's module is listed only if the program asked for it.
+    let _ = MODULES.remove(module.handle());
+}
+
+/// Drops every object that lives in `context`.
+pub(crate) fn withdraw_contents(context: &Arc<Context>) {
+    STREAMS.remove_where(|stream| Arc::ptr_eq(stream.context(), context));
+    EVENTS.remove_where(|event| Arc::ptr_eq(event.context(), context));
+    FUNCTIONS.remove_where(|function| Arc::ptr_eq(function.context(), context));
+    MODULES.remove_where(|module| Arc::ptr_eq(module.context(), context));
+    LIBRARIES
+        .all()
+        .iter()
+        .for_each(|library| library.forget(context));
+}
