@@ -1,3 +1,110 @@
 //! The `troika` command.
 
-fn main() {}
+#![forbid(unsafe_code)]
+
+mod devices;
+mod environment;
+mod options;
+
+use std::ffi::OsString;
+use std::io::{ErrorKind, Write};
+use std::os::unix::process::CommandExt;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use troika_core::{Code, Error, Report, Result};
+
+use crate::options::Options;
+
+/// The statuses that a shell gives for bad usage, and for a program that it cannot run or find.
+const USAGE: u8 = 2;
+const CANNOT_RUN: u8 = 126;
+const NOT_FOUND: u8 = 127;
+
+/// Runs unmodified CUDA programs on several devices, or splits them across all.
+#[derive(Parser)]
+#[command(name = "troika", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a CUDA program. The exit status, signals and standard streams are its own
+    Run {
+        #[command(flatten)]
+        options: Options,
+        program: OsString,
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<OsString>,
+    },
+    /// List the devices, and the link between each pair
+    Devices {
+        #[command(flatten)]
+        options: Options,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print the variables that `run` would set, for a shell to evaluate
+    Env {
+        #[command(flatten)]
+        options: Options,
+    },
+}
+
+fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Run {
+            options,
+            program,
+            args,
+        } => run(&options, &program, &args),
+        Command::Devices { options, json } => (options.settings())
+            .and_then(|settings| devices::describe(&settings, json))
+            .and_then(|text| print(text.as_bytes())),
+        Command::Env { options } => (options.settings())
+            .and_then(|settings| environment::variables(&settings))
+            .and_then(|variables| print(&environment::as_shell(&variables))),
+    };
+    outcome.unwrap_or_else(|error| fail(&error, USAGE))
+}
+
+/// Returns only if the program could not be started: it replaces this process.
+fn run(options: &Options, program: &OsString, args: &[OsString]) -> Result<ExitCode> {
+    let settings = options.settings()?;
+    let variables = environment::variables(&settings)?;
+    if let Some(path) = &settings.report {
+        // A bad path shows now, and an earlier run's report is never taken for this one's.
+        Report::empty().write(path)?;
+    }
+    let cause = std::process::Command::new(program)
+        .args(args)
+        .envs(variables)
+        .exec();
+    let status = if cause.kind() == ErrorKind::NotFound {
+        NOT_FOUND
+    } else {
+        CANNOT_RUN
+    };
+    let error = Code::OPERATING_SYSTEM.because(format!(
+        "cannot run `{}`: {cause}.\nA program in this folder is named as ./PROGRAM, and must be executable.",
+        program.display()
+    ));
+    Ok(fail(&error, status))
+}
+
+fn print(text: &[u8]) -> Result<ExitCode> {
+    match std::io::stdout().write_all(text) {
+        Err(cause) if cause.kind() != ErrorKind::BrokenPipe => {
+            Err(Code::OPERATING_SYSTEM.because(format!("cannot print: {cause}.")))
+        }
+        _ => Ok(ExitCode::SUCCESS),
+    }
+}
+
+fn fail(error: &Error, status: u8) -> ExitCode {
+    eprintln!("{}", error.for_terminal());
+    ExitCode::from(status)
+}

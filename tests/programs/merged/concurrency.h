@@ -62,8 +62,8 @@ CASE(a_copy_releases_a_polling_kernel_with_split_work_behind_it) {
         flag.upload();
         wait_for<<<1, 1, 0, polling>>>(flag);
         expect(WHOLE, "wait_for");
-        scatter(a, polling);
-        split_mirror(a, b, polling);
+        scatter(a, polling, EITHER);  // whole while the polling lasts
+        split_mirror(a, b, polling, EITHER);
         if (start == 0) EXPECT_EQ(cudaStreamQuery(polling), cudaErrorNotReady);
         OK(cudaMemcpyAsync(flag, one, 4, TO_DEVICE, releasing));
         OK(cudaDeviceSynchronize());
@@ -78,11 +78,11 @@ CASE(a_held_stream_does_not_hold_a_reader_of_the_same_input) {
     scatter(input);
     OK(cudaDeviceSynchronize());
     Gate gate(held);
-    split_mirror(input, held_out, held);  // its fetches are behind the gate
-    split_mirror(input, free_out, passing);
+    split_mirror(input, held_out, held, WHOLE);  // nothing leaves home while a stream is held
+    split_mirror(input, free_out, passing, WHOLE);
     OK(cudaStreamSynchronize(passing));
     gate.open();
     OK(cudaStreamSynchronize(held));
-    EXPECT_MODEL(held_out);
+    EXPECT_EVERYWHERE(held_out);  // splitting resumes
     EXPECT_MODEL(free_out);
 }

@@ -34,14 +34,14 @@ inline void print_expectations() {
 constexpr int N = 10007;
 
 // Leaves each device with the only current copy of its share of `data`.
-inline void scatter(Buffer<>& data, cudaStream_t stream = 0) {
+inline void scatter(Buffer<>& data, cudaStream_t stream = 0, Plan plan = SPLIT) {
     launch_update(data, 1, stream);
-    expect(SPLIT, "update");
+    expect(plan, "update");
 }
 
-inline void split_mirror(const Buffer<>& in, Buffer<>& out, cudaStream_t stream = 0) {
+inline void split_mirror(const Buffer<>& in, Buffer<>& out, cudaStream_t stream = 0, Plan plan = SPLIT) {
     launch_mirror(in, out, stream);
-    expect(SPLIT, "mirror");
+    expect(plan, "mirror");
 }
 
 // Checks `data` as the host reads it, and as a split launch does. That leaves replicas of it on
