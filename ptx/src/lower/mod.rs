@@ -32,6 +32,8 @@ pub enum Problem {
         line: u32,
         reason: String,
     },
+    #[error("has the directive `.{0}`, which is not supported")]
+    Directive(String),
     #[error("has {0}")]
     TooLarge(&'static str),
 }

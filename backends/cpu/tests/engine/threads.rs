@@ -2,7 +2,7 @@
 
 use troika_cpu::engine::Fault;
 
-use crate::harness::{address, kernel, launch};
+use crate::harness::{address, kernel, kernel_of, launch, program, source};
 
 /// Runs one block, and returns each thread's final `%r0`.
 fn per_thread(threads: u32, body: &str) -> Vec<u32> {
@@ -164,6 +164,49 @@ fn an_asynchronous_copy_is_there_after_its_wait() {
     );
 
     assert_eq!(result, expect(32, |t| t));
+}
+
+#[test]
+fn an_mbarrier_holds_threads_back_in_each_phase() {
+    let result = per_thread(
+        70,
+        ".shared .b64 gate; setp.eq.u32 %p0, %t, 0; @%p0 mbarrier.init.shared.b64 [gate], 70; bar.sync 0;
+        red.global.add.u32 [%in], 1; mbarrier.arrive.shared.b64 %d0, [gate];
+        first: mbarrier.test_wait.shared.b64 %p0, [gate], %d0; @!%p0 bra first;
+        ld.global.u32 %r1, [%in];
+        red.global.add.u32 [%in+4], 100; cp.async.mbarrier.arrive.noinc.shared.b64 [gate];
+        second: mbarrier.test_wait.parity.shared.b64 %p0, [gate], 1; @!%p0 bra second;
+        ld.global.u32 %r2, [%in+4]; add.u32 %r0, %r1, %r2;",
+    );
+
+    assert_eq!(result, expect(70, |_| 7070));
+}
+
+#[test]
+fn branch_tables_and_register_parameters_work_under_divergence() {
+    let triple = ".func (.reg .b32 y) triple(.reg .b32 x) { mul.lo.u32 y, x, 3; }\n.entry";
+    let ptx = source(
+        "rem.u32 %r1, %t, 3; mov.u32 %r0, %t; table: .branchtargets twice, once, never; brx.idx %r1, table;
+        twice: call (%r0), triple, (%r0);
+        once: call (%r0), triple, (%r0);
+        never: mad.wide.u32 %out, %t, 4, %out; st.global.u32 [%out], %r0;",
+    );
+    let kernel = kernel_of(&program(&ptx.replace(".entry", triple)), "k");
+    let mut output = vec![0; 40];
+
+    launch(&kernel, [1; 3], [40, 1, 1], &[0, address(&mut output)]).unwrap();
+
+    assert_eq!(output, expect(40, |t| t * [9, 3, 1][t as usize % 3]));
+}
+
+#[test]
+fn a_call_through_a_bad_pointer_is_a_fault() {
+    let kernel = kernel("signature: .callprototype _ (); call %in, signature;");
+
+    assert!(matches!(
+        launch(&kernel, [1; 3], [1; 3], &[0, 0]),
+        Err(Fault::BadCall { .. })
+    ));
 }
 
 /// Each shape sends the same accesses down another path: by rows, masked, or gathered.

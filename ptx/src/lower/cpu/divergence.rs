@@ -141,7 +141,7 @@ fn differs_by_lane(graph: &Graph, instruction: &Instruction) -> bool {
         });
     }
     match instruction.opcode {
-        Atom | Call | Shfl | Match | Redux => true,
+        Atom | Mbarrier | Call | Shfl | Match | Redux => true,
         Ld | Ldu | Cvta => in_local_memory || names_a_lane,
         _ => names_a_lane,
     }

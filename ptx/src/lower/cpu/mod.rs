@@ -13,6 +13,7 @@ mod liveness;
 mod machine;
 mod memory;
 mod order;
+mod serial;
 mod stride;
 mod wait;
 

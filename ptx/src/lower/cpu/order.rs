@@ -139,7 +139,7 @@ impl Sorter<'_> {
             Opcode::Atom => writes(instruction)
                 .iter()
                 .any(|register| self.read.contains(register)),
-            Opcode::Membar | Opcode::Fence | Opcode::Nanosleep => true,
+            Opcode::Mbarrier | Opcode::Membar | Opcode::Fence | Opcode::Nanosleep => true,
             _ => false,
         }
     }

@@ -23,10 +23,24 @@ const MAX_INSTRUCTIONS: usize = 200_000;
 /// NVIDIA's own limits.
 const MAX_LOCAL_BYTES: u64 = 512 << 10;
 const MAX_SHARED_BYTES: u64 = 228 << 10;
+/// The first two are checked at launch; the others only tune NVIDIA's register allocator.
+const DIRECTIVES: [&str; 5] = [
+    "maxntid",
+    "reqntid",
+    "minnctapersm",
+    "maxnctapersm",
+    "maxnreg",
+];
 
 type Result<T> = std::result::Result<T, Problem>;
 
 pub(super) fn flatten(module: &Module, kernel: FunctionId) -> Result<Graph> {
+    let mut directives = module.function(kernel).directives.iter();
+    if let Some(unknown) =
+        directives.find(|directive| !DIRECTIVES.contains(&directive.name.as_str()))
+    {
+        return Err(Problem::Directive(unknown.name.clone()));
+    }
     let mut flattener = Flattener {
         module,
         graph: Graph {

@@ -81,7 +81,17 @@ pub(super) fn lower<'a>(step: &'a Step<'a>) -> Result<()> {
     }
 }
 
-impl Atomic<'_> {
+impl<'a> Atomic<'a> {
+    /// An arrival at an mbarrier.
+    pub(super) fn arrival(step: &'a Step<'a>) -> Self {
+        Self {
+            step,
+            operation: Flag::Arrive,
+            ty: Type::B64,
+            float: None,
+        }
+    }
+
     /// The value that replaces `old`. NVIDIA's f32 sums flush subnormals in global memory and keep
     /// them in shared memory, so `in_shared` matters.
     pub fn apply(&self, old: Value, operands: &[Value], in_shared: Value) -> Value {
@@ -103,6 +113,7 @@ impl Atomic<'_> {
         }
         match self.operation {
             Flag::Exch => x,
+            Flag::Arrive => super::mbarrier::after_arrivals(b, old, x),
             Flag::Cas => b.select(b.compare("eq", old, x), operands[1], old),
             Flag::Inc => b.select(b.compare("uge", old, x), 0, b.add(old, 1)),
             Flag::Dec => b.select(

@@ -142,7 +142,7 @@ pub(super) fn store(step: &Step) -> Result<()> {
 }
 
 /// `cp.async` may complete at any time before it is waited for, so it is done at once.
-pub(super) fn copy_async(step: &Step) -> Result<()> {
+pub(super) fn copy_async<'a>(step: &'a Step<'a>) -> Result<()> {
     step.word(&["async"])
         .ok_or("that instruction is not supported")?;
     if step
@@ -150,6 +150,9 @@ pub(super) fn copy_async(step: &Step) -> Result<()> {
         .is_some()
     {
         return Ok(());
+    }
+    if step.word(&["mbarrier"]).is_some() {
+        return super::mbarrier::arrive_after_copies(step);
     }
     let (operands, spaces) = (without_hints(step), (step.space(), step.space()));
     step.finish()?;

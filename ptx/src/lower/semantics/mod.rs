@@ -11,6 +11,7 @@ mod convert;
 mod float;
 mod format;
 mod integer;
+mod mbarrier;
 mod memory;
 mod rounding;
 mod step;
@@ -136,6 +137,7 @@ fn dispatch<'a>(step: &'a Step<'a>) -> Result<()> {
         Membar | Fence => memory::fence(step),
         Prefetch | Prefetchu => memory::prefetch(step),
         Cp => memory::copy_async(step),
+        Mbarrier => mbarrier::lower(step),
         Atom | Red => atomic::lower(step),
         Bar | Barrier => warp::barrier(step),
         Shfl => warp::shuffle(step),

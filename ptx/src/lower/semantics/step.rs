@@ -39,7 +39,12 @@ impl<'a> Step<'a> {
     }
 
     pub fn finish(&self) -> Result<()> {
-        match self.unused.borrow().first() {
+        let unused = self.unused.borrow();
+        // A word that is not known at all is the likeliest reason that the others were not reached.
+        let unknown = unused
+            .iter()
+            .find(|modifier| matches!(modifier, Modifier::Other(_)));
+        match unknown.or(unused.first()) {
             Some(modifier) => Err(format!("`{modifier}` is not supported there")),
             None => Ok(()),
         }

@@ -8,7 +8,7 @@ use crate::lower::llvm::{I1, I32, Inlining, Value};
 
 pub(super) fn barrier(step: &Step) -> Result<()> {
     let b = step.b;
-    if step.flag(Flag::Warp) {
+    if !step.instruction.has(Flag::Red) && step.flag(Flag::Warp) {
         return meet(step, 0, Value::int(I1, 0)).map(drop);
     }
     if step.scope().is_some_and(|scope| scope != Scope::Cta) {

@@ -1,0 +1,150 @@
+//! What lowering refuses. What it accepts is run by the CPU engine's tests.
+
+use proptest::prelude::*;
+use troika_ptx::lower::cpu::{Lowered, lower};
+use troika_ptx::parse;
+
+/// `body` is on line 6.
+fn lowered(items: &str, body: &str) -> Result<Lowered, String> {
+    let module = parse(&format!(
+        ".version 8.0\n.target sm_80\n.address_size 64\n{items} .entry k(.param .u64 a) {{\n\
+         .reg .pred %p; .reg .b16 %h; .reg .b32 %r; .reg .b64 %d;\n{body}\n}}"
+    ));
+    let module = module.unwrap();
+    lower(&module, module.kernel("k").unwrap().0).map_err(|error| error.to_string())
+}
+
+fn refusal(items: &str, body: &str) -> String {
+    lowered(items, body).expect_err(body)
+}
+
+#[test]
+fn a_refusal_names_the_kernel_the_instruction_and_its_line() {
+    assert_eq!(
+        refusal("", "@%p frob.u32 %r;"),
+        "`k` uses `frob.u32` at PTX line 6, but that instruction is not supported"
+    );
+    assert_eq!(
+        refusal("", "mov.u32 #;"),
+        "`k` cannot be read (PTX line 6: expected an operand, found `#`)"
+    );
+}
+
+#[test]
+fn no_modifier_is_ignored() {
+    let cases = [
+        ("add.novel.s32 %r, %r, %r;", ".novel"),
+        ("add.sat.u32 %r, %r, %r;", ".sat"),
+        ("add.rni.f32 %r, %r, %r;", ".rni"),
+        ("mad.hi.sat.s32 %r, %r, %r, %r;", ".sat"),
+        ("max.xorsign.abs.f32 %r, %r, %r;", ".xorsign"),
+        ("prmt.b32.f4e %r, %r, %r, %r;", ".f4e"),
+        ("cvt.rn.satfinite.f16.f32 %h, %r;", ".satfinite"),
+        ("cvt.rn.e4m3x2.f32 %h, %r;", ".e4m3x2"),
+        ("ld.shared::cluster.u32 %r, [%d];", ".shared::cluster"),
+        ("atom.global.v2.f32.add {%r, %r}, [%d], {%r, %r};", ".v2"),
+        ("fence.proxy.async;", ".proxy"),
+        ("ret.novel;", ".novel"),
+    ];
+    for (instruction, modifier) in cases {
+        let message = refusal("", instruction);
+        assert!(
+            message.ends_with(&format!("`{modifier}` is not supported there")),
+            "{message}"
+        );
+    }
+}
+
+#[test]
+fn what_could_go_wrong_in_silence_is_refused() {
+    let cases = [
+        ("", "mov.u32 %r, %envreg3;", "`%envreg3` is not supported"),
+        ("", "add.u64 %d, %r, 1;", "does not fit `.u64`"),
+        ("", "st.param.u64 [a], %d;", "read-only"),
+        (
+            ".global .u32 g;",
+            "ld.shared.u32 %r, [g];",
+            "another state space",
+        ),
+        (".global .u32 g;", "mov.u32 %r, g;", "needs 64 bits"),
+        (
+            ".extern .global .u32 g;",
+            "ld.global.u32 %r, [g];",
+            "`g` is not defined",
+        ),
+        (".extern .func f();", "call f;", "`f` is not defined"),
+        (".func f() { call f; }", "call f;", "`f` is recursive"),
+        (
+            "",
+            "sub.cc.u32 %r, %r, 1; addc.u32 %r, 0, 0;",
+            "mixes additions and subtractions",
+        ),
+        ("", ".local .b8 big[1000000];", "512 KiB of local memory"),
+    ];
+    for (items, body, reason) in cases {
+        let message = refusal(items, body);
+        assert!(message.contains(reason), "{message}");
+    }
+}
+
+#[test]
+fn a_directive_that_changes_the_launch_is_refused() {
+    let module =
+        parse(".version 8.0 .target sm_90 .address_size 64 .entry k() .explicitcluster { ret; }")
+            .unwrap();
+
+    let error = lower(&module, module.kernel("k").unwrap().0).unwrap_err();
+
+    assert_eq!(
+        error.to_string(),
+        "`k` has the directive `.explicitcluster`, which is not supported"
+    );
+}
+
+#[test]
+fn exponential_inlining_is_cut_short() {
+    let doubling = |i| format!(".func f{}() {{ call f{i}; call f{i}; }}", i + 1);
+    let items: String = (0..40).map(doubling).collect();
+
+    assert!(
+        refusal(&format!(".func f0() {{ ret; }} {items}"), "call f40;")
+            .contains("200,000 instructions")
+    );
+}
+
+#[test]
+fn a_uniform_loop_needs_no_vectors() {
+    let body = "ld.param.u64 %d, [a]; again: add.u32 %r, %r, 1; setp.lt.u32 %p, %r, 9; @%p bra again; st.global.u32 [%d], %r;";
+
+    assert!(!lowered("", body).unwrap().llvm.contains("<32 x"));
+    assert!(
+        lowered("", &format!("mov.u32 %r, %tid.x; {body}"))
+            .unwrap()
+            .llvm
+            .contains("<32 x")
+    );
+}
+
+fn words(
+    list: &'static str,
+    count: std::ops::Range<usize>,
+) -> impl Strategy<Value = Vec<&'static str>> {
+    prop::collection::vec(prop::sample::select(Vec::from_iter(list.split(' '))), count)
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig::with_cases(3000))]
+
+    #[test]
+    fn a_malformed_instruction_is_refused_without_a_panic(
+        opcode in words("add addc mul mad div min abs and lop3 shl bfe setp set selp cvt mov ld st cvta atom red bar shfl vote match redux call bra brx cp ex2 dp2a fence mbarrier", 1..2),
+        modifiers in words(".u32 .u32 .b32 .b64 .s16 .u8 .f32 .f64 .f16x2 .pred .b128 .v2 .sync .warp .red .lo .cc .eq .add .any .global .param .rzi .approx", 0..4),
+        operands in words("%r %r %d %h %p !%p 1 0f00000000 _ %r|%p {%r,%r} {} [%d] [%r] [a] a k l (%r) %tid.x", 0..5),
+    ) {
+        let instruction = format!("{}{} {};", opcode[0], modifiers.concat(), operands.join(", ").replace("(%r)", if opcode[0] == "call" { "(%r)" } else { "2" }));
+        match lowered("", &format!("l: {instruction}")) {
+            Ok(kernel) => prop_assert!(kernel.llvm.contains("define")),
+            Err(message) => prop_assert!(message.contains("line 6"), "{message}"),
+        }
+    }
+}
