@@ -17,8 +17,8 @@ pub struct Module {
     image: Arc<Image>,
     native: Box<dyn backend::Module>,
     functions: Mutex<FxHashMap<String, Arc<Function>>>,
-    /// The variables whose addresses the program has asked for.
-    variables: Mutex<FxHashMap<u64, Arc<Allocation>>>,
+    /// The variables whose addresses the program has asked for, with those that we listed.
+    variables: Mutex<FxHashMap<String, Option<Arc<Allocation>>>>,
 }
 
 impl Context {
@@ -83,11 +83,23 @@ impl Module {
         let variable = self.native.variable(name)?;
         let Variable { address, bytes } = variable;
         let allocations = &self.context.machine.allocations;
-        if allocations.containing(address).is_none() {
-            let listed = allocations.insert(&self.context, address, bytes, MemoryKind::Variable);
-            self.variables.lock().insert(address, listed);
-        }
+        let list = || allocations.insert(&self.context, address, bytes, MemoryKind::Variable);
+        // A `__managed__` variable is listed already, by its library.
+        let list_if_new = || allocations.containing(address).is_none().then(list);
+        self.variables
+            .lock()
+            .entry(name.to_owned())
+            .or_insert_with(list_if_new);
         Ok(variable)
+    }
+
+    /// How many variables the program has asked for, and so may have changed.
+    pub(crate) fn variables_seen(&self) -> usize {
+        self.variables.lock().len()
+    }
+
+    pub(crate) fn has_shown(&self, variable: &str) -> bool {
+        self.variables.lock().contains_key(variable)
     }
 }
 
@@ -98,7 +110,7 @@ impl Drop for Module {
             // A queued copy may still use them. A fault is reported by other calls.
             let _ = self.context.wait_for_users();
         }
-        for variable in variables.values() {
+        for variable in variables.values().flatten() {
             self.context.machine.allocations.remove(variable);
         }
     }

@@ -25,7 +25,7 @@ impl Status {
     }
 
     /// For queries, where "not ready" is an answer.
-    pub fn is_ready(self) -> Result<bool> {
+    pub fn readiness(self) -> Result<bool> {
         match Code(self.0) {
             Code::NOT_READY => Ok(false),
             _ => self.check().map(|()| true),
@@ -43,22 +43,12 @@ pub(crate) fn output<T: Default>(call: impl FnOnce(*mut T) -> Status) -> Result<
 }
 
 /// `CUdevResource`, of which we read only a group's count of multiprocessors.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 #[repr(C, align(8))]
 pub(crate) struct Resource {
     head: [u32; 24],
     pub multiprocessors: u32,
     tail: [u32; 11],
-}
-
-impl Default for Resource {
-    fn default() -> Self {
-        Self {
-            head: [0; 24],
-            multiprocessors: 0,
-            tail: [0; 11],
-        }
-    }
 }
 
 /// One end of a `CUDA_MEMCPY2D`.

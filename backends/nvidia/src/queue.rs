@@ -161,7 +161,7 @@ impl backend::Queue for Queue {
     fn is_idle(&self) -> Result<bool> {
         // SAFETY: the stream is alive.
         self.context
-            .with(|api| unsafe { (api.cuStreamQuery)(self.handle) }.is_ready())
+            .with(|api| unsafe { (api.cuStreamQuery)(self.handle) }.readiness())
     }
 
     fn synchronize(&self) -> Result<()> {
@@ -217,7 +217,7 @@ impl backend::Event for Event {
     fn is_done(&self) -> Result<bool> {
         // SAFETY: the event is alive.
         self.context
-            .with(|api| unsafe { (api.cuEventQuery)(self.handle) }.is_ready())
+            .with(|api| unsafe { (api.cuEventQuery)(self.handle) }.readiness())
     }
 
     fn synchronize(&self) -> Result<()> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use troika_partitioner::{Allocations, Region};
+use troika_partitioner::Region;
 use troika_topology::DeviceId;
 
 use super::workers::Workers;
@@ -75,6 +75,12 @@ impl Arena {
     /// Changes whenever the set of allocations does.
     pub fn generation(&self) -> u64 {
         self.generation
+    }
+
+    /// The allocation that holds `address`, or ends just before it.
+    pub fn containing(&self, address: u64) -> Option<Range<u64>> {
+        let (&start, &end) = self.allocations.range(..=address).next_back()?;
+        (address <= end).then_some(start..end)
     }
 
     pub fn starting_at(&self, start: u64) -> Option<Range<u64>> {
@@ -189,13 +195,6 @@ impl Arena {
     fn mirror(&self, device: DeviceId, range: Range<u64>) -> Range<u64> {
         let offset = self.offset(device);
         range.start.wrapping_add(offset)..range.end.wrapping_add(offset)
-    }
-}
-
-impl Allocations for Arena {
-    fn containing(&self, address: u64) -> Option<Range<u64>> {
-        let (&start, &end) = self.allocations.range(..=address).next_back()?;
-        (address <= end).then_some(start..end)
     }
 }
 

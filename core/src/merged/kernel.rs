@@ -1,18 +1,19 @@
 //! What is worked out once for a kernel: its summary, its plans and its rewritten copies.
 
+use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use troika_partitioner::{Footprint, LaunchShape, Split, plan_launch};
+use troika_partitioner::{Allocations, Footprint, LaunchShape, Split, plan_launch};
 use troika_ptx::analysis::{Summary, summarize};
 use troika_ptx::{ImageError, ir, rewrite};
 
 use super::arena::Arena;
 use super::workers::Workers;
 use crate::backend::{self, FunctionAttribute, FunctionSetting, JitOptions, Launch};
-use crate::{Function, Image, PtxError, Result};
+use crate::{Function, Image, Module, PtxError, Result};
 
 /// Plans kept for a kernel. A program that cycles through more replans them.
 const PLANS_KEPT: usize = 256;
@@ -32,10 +33,26 @@ pub(crate) struct Readable {
 
 #[derive(Default)]
 struct Plans {
-    /// The allocations that they were made for.
-    generation: u64,
+    /// The allocations, and the module's variables in the program's hands, that they were made for.
+    generation: (u64, usize),
     by_shape: FxHashMap<LaunchShape, FxHashMap<Box<[u8]>, Arc<Plan>>>,
     count: usize,
+}
+
+/// What a plan depends on, besides the launch.
+pub(super) struct Memory<'a> {
+    pub arena: &'a Arena,
+    pub module: &'a Module,
+}
+
+impl Allocations for Memory<'_> {
+    fn containing(&self, address: u64) -> Option<Range<u64>> {
+        self.arena.containing(address)
+    }
+
+    fn is_unseen_by_host(&self, variable: &str) -> bool {
+        !self.module.has_shown(variable)
+    }
 }
 
 pub(super) struct Plan {
@@ -86,11 +103,17 @@ impl SplitKernel {
 }
 
 impl Readable {
-    pub(super) fn plan(&self, launch: &Launch<'_>, arena: &Arena, workers: &Workers) -> Arc<Plan> {
+    pub(super) fn plan(
+        &self,
+        launch: &Launch<'_>,
+        memory: &Memory<'_>,
+        workers: &Workers,
+    ) -> Arc<Plan> {
         let mut plans = self.plans.lock();
-        if plans.generation != arena.generation() || plans.count > PLANS_KEPT {
+        let generation = (memory.arena.generation(), memory.module.variables_seen());
+        if plans.generation != generation || plans.count > PLANS_KEPT {
             *plans = Plans {
-                generation: arena.generation(),
+                generation,
                 ..Plans::default()
             };
         }
@@ -102,7 +125,7 @@ impl Readable {
             .iter()
             .map(|(d, _)| workers.machine.identity(d).multiprocessors);
         let weights: Vec<_> = weights.collect();
-        let plan = plan_launch(&self.summary, launch.shape, launch.params, arena, &weights);
+        let plan = plan_launch(&self.summary, launch.shape, launch.params, memory, &weights);
         let plan = Arc::new(Plan {
             // A launch can be refused after home has been readied for it, so
             // nothing is taken to be overwritten.

@@ -8,12 +8,12 @@ use troika_partitioner::{LaunchShape, Split};
 use troika_topology::DeviceId;
 
 use super::arena::Arena;
-use super::kernel::{Plan, Readable, Rewritten};
+use super::kernel::{Memory, Plan, Readable, Rewritten};
 use super::{Merged, SplitKernel, State};
 use crate::backend::{Launch, LaunchAttribute, Queue};
 use crate::executor::HostEnds;
 use crate::stream::{Effect, Work};
-use crate::{Function, Result, Stream};
+use crate::{Code, Function, Result, Stream};
 
 enum Outcome<'a> {
     Split,
@@ -41,7 +41,11 @@ impl Merged {
             SplitKernel::Readable(kernel) => kernel,
             SplitKernel::Opaque(reason) => return run_whole(opaque, reason),
         };
-        let plan = kernel.plan(launch, &arena.lock(), &self.workers);
+        let module = &*function.module().ok_or(Code::INVALID_HANDLE)?;
+        let plan = {
+            let arena = &*arena.lock();
+            kernel.plan(launch, &Memory { arena, module }, &self.workers)
+        };
         match self.try_split(stream, function, launch, kernel, &plan, arena)? {
             Outcome::Split => {
                 function.counters.count_split();

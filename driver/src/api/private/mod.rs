@@ -106,10 +106,11 @@ fn vendor_table(id: u128) -> Option<*const usize> {
 /// A table with a size slot: the vendor's, or `length` unknown slots, with `ours` put in.
 fn sized(id: u128, length: usize, ours: &[(usize, *const ())]) -> Vec<usize> {
     let mut slots = match vendor_table(id) {
-        // SAFETY: the first slot of these tables is their size in bytes.
         Some(theirs) => {
-            unsafe { std::slice::from_raw_parts(theirs, theirs.read() / size_of::<usize>()) }
-                .to_vec()
+            // SAFETY: the first slot of these tables is their size in bytes.
+            unsafe {
+                std::slice::from_raw_parts(theirs, theirs.read() / size_of::<usize>()).to_vec()
+            }
         }
         None => Vec::new(),
     };
