@@ -200,6 +200,24 @@ fn branch_tables_and_register_parameters_work_under_divergence() {
 }
 
 #[test]
+fn a_function_indexes_its_structure_parameter_as_clang_does() {
+    let pick = ".func (.param .b32 picked) pick(.param .align 4 .b8 pair[8], .reg .b32 which) {
+        .reg .b64 %d; .reg .b32 %r; mov.b64 %d, pair; mad.wide.u32 %d, which, 4, %d;
+        ld.param.u32 %r, [%d]; st.param.b32 [picked], %r; }\n.entry";
+    let ptx = source(
+        ".param .b32 result; .param .align 4 .b8 both[8]; and.b32 %r1, %t, 1;
+        st.param.b32 [both], %t; st.param.b32 [both+4], 99; call (result), pick, (both, %r1);
+        ld.param.b32 %r0, [result]; mad.wide.u32 %out, %t, 4, %out; st.global.u32 [%out], %r0;",
+    );
+    let kernel = kernel_of(&program(&ptx.replace(".entry", pick)), "k");
+    let mut output = vec![0; 40];
+
+    launch(&kernel, [1; 3], [40, 1, 1], &[0, address(&mut output)]).unwrap();
+
+    assert_eq!(output, expect(40, |t| if t % 2 == 0 { t } else { 99 }));
+}
+
+#[test]
 fn a_call_through_a_bad_pointer_is_a_fault() {
     let kernel = kernel("signature: .callprototype _ (); call %in, signature;");
 

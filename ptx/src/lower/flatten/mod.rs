@@ -12,8 +12,8 @@ use rustc_hash::FxHashMap;
 
 use super::Problem;
 use crate::ir::{
-    Body, Compare, Flag, FunctionId, Guard, Instruction, Modifier, Module, Opcode, Operand,
-    RegisterId, Space, Statement, Symbol, Type,
+    Address, Base, Body, Compare, Flag, FunctionId, Guard, Instruction, Modifier, Module, Opcode,
+    Operand, RegisterId, Space, Statement, Symbol, Type,
 };
 pub use graph::SystemCall;
 pub(super) use graph::{Block, Exit, Graph, Peers, Place, Target, reads, waits, writes};
@@ -281,13 +281,13 @@ impl<'a> Flattener<'a> {
             .iter()
             .map(|operand| self.rename(frame, operand).map_err(refuse));
         let operands = operands.collect::<Result<_>>()?;
-        let instruction = Instruction {
+        let mut instruction = Instruction {
             guard: None,
             operands,
             ..original.clone()
         };
         if !matches!(instruction.opcode, Bra | Brx | Call | Ret | Exit | Trap) {
-            self.check(frame, &instruction)
+            self.situate(frame, &mut instruction)
                 .map_err(|reason| refuse(reason.to_owned()))?;
             self.push(instruction);
             return Ok(());
@@ -327,22 +327,40 @@ impl<'a> Flattener<'a> {
         Ok(())
     }
 
-    /// Refuses what can only be seen from an instruction's surroundings.
-    fn check(
+    /// Settles what can only be seen from an instruction's surroundings.
+    fn situate(
         &mut self,
         frame: &Frame,
-        instruction: &Instruction,
+        instruction: &mut Instruction,
     ) -> std::result::Result<(), &'static str> {
-        let through_register = instruction.address().is_some()
-            && instruction
-                .operands
-                .iter()
-                .all(|operand| operand.symbol().is_none());
+        let through_register = matches!(
+            instruction.address(),
+            Some(Address {
+                base: Base::Register(_),
+                ..
+            })
+        );
         if instruction.space() == Some(Space::Param)
             && through_register
             && frame.returns_to.is_some()
         {
-            return Err("a device function may reach a parameter only by its name");
+            // clang indexes a structure parameter this way. Its address is one in local memory.
+            let own_param =
+                |operand: &Operand| matches!(operand, Operand::Symbol(Symbol::Param(_), _));
+            if !frame
+                .body
+                .instructions()
+                .flat_map(|i| &i.operands)
+                .any(own_param)
+            {
+                return Err("a device function may reach only its own parameters");
+            }
+            instruction
+                .modifiers
+                .retain(|modifier| *modifier != Modifier::Space(Space::Param));
+            instruction
+                .modifiers
+                .insert(0, Modifier::Space(Space::Local));
         }
         // PTX does not settle whether the flag that a subtraction leaves is a borrow or its inverse.
         let subtracts = matches!(instruction.opcode, Opcode::Sub | Opcode::Subc);

@@ -121,6 +121,20 @@ fn low_ones(b: &Builder, like: Value, length: Value) -> Value {
     b.not(clamped_shift(b, "shl", Value::int(like.ty, -1), length))
 }
 
+pub(super) fn mask(step: &Step) -> Result<()> {
+    let (b, ty) = (step.b, step.ty(|ty| ty == B32)?);
+    let mode = step
+        .one_of(&[Flag::Wrap, Flag::Clamp])
+        .ok_or("it needs `.wrap` or `.clamp`")?;
+    let [start, length] = step
+        .sources([ty; 2])?
+        .map(|x| if mode == Flag::Wrap { b.and(x, 31) } else { x });
+    step.result(
+        ty,
+        clamped_shift(b, "shl", low_ones(b, start, length), start),
+    )
+}
+
 pub(super) fn extract(step: &Step) -> Result<()> {
     let (b, ty) = (step.b, step.ty(is_word)?);
     let [x, start, length] = step.sources([ty, U32, U32])?;

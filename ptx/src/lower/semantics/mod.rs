@@ -121,6 +121,7 @@ fn dispatch<'a>(step: &'a Step<'a>) -> Result<()> {
         Shl | Shr => bits::shift(step),
         Shf => bits::funnel_shift(step),
         Popc | Clz | Bfind | Brev => bits::scan(step),
+        Bmsk => bits::mask(step),
         Bfe => bits::extract(step),
         Bfi => bits::insert(step),
         Prmt => bits::permute_bytes(step),
