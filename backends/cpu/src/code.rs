@@ -273,6 +273,7 @@ impl Prepared {
         outcome.map_err(|fault| {
             let code = match fault {
                 Fault::Assert { .. } => Code::ASSERT,
+                Fault::Launch { .. } => Code::INVALID_VALUE,
                 _ => Code::LAUNCH_FAILED,
             };
             code.because(format!("on {}, {fault}", self.compiled.device))
