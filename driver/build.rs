@@ -1,9 +1,9 @@
-//! Generates the exports from `entry-points.txt`, and gives the library its name.
+//! Generates the exports from the tables in `entry-points`, and gives the library its name.
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
-const TABLE: &str = "entry-points.txt";
+const TABLE: &str = "entry-points";
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed={TABLE}");
@@ -14,10 +14,15 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
 
     let (mut exports, mut entries) = (String::new(), String::new());
-    for line in std::fs::read_to_string(TABLE)?.lines() {
-        if line.is_empty() || line.starts_with('#') {
-            continue;
+    let mut lines = Vec::new();
+    for file in std::fs::read_dir(TABLE)? {
+        let path = file?.path();
+        if path.extension().is_some_and(|extension| extension == "txt") {
+            lines.extend(std::fs::read_to_string(path)?.lines().map(str::to_owned));
         }
+    }
+    lines.sort();
+    for line in lines.iter().filter(|line| !line.is_empty()) {
         let row = Row::parse(line).ok_or_else(|| format!("{TABLE}: cannot read `{line}`"))?;
         row.write(&mut exports, &mut entries)?;
     }
@@ -120,27 +125,28 @@ fn forward_call(symbol: &str, letters: &str, options: &[&str]) -> Option<String>
         [options @ .., "else", handler] => (options, Some(handler)),
         _ => (options, None),
     };
-    let (mut needs, mut whole) = ("Nothing", false);
+    let (mut effect, mut plain) = ("None", false);
     for &option in options {
         match option {
-            "memory" => needs = "Stream(Effect::Memory)",
-            "gate" => needs = "Stream(Effect::Gate)",
-            "capture" => needs = "Capture",
-            "whole" => whole = true,
+            "memory" => effect = "Some(Effect::Memory)",
+            "gate" => effect = "Some(Effect::Gate)",
+            "plain" => plain = true,
             _ => return None,
         }
     }
+    let table = format!(
+        "static CALL: Forward = Forward::new({symbol:?}, b{letters:?}, {effect}, {plain});"
+    );
     let call = format!(
-        "static CALL: Forward = Forward::new({symbol:?}, b{letters:?}, Needs::{needs}, {whole}); \
-         CALL.run(&[{}], mode)",
+        "CALL.run(&[{}], mode)",
         list(letters.len(), |index| format!("a{index}"))
     );
     Some(match fallback {
         Some(handler) => {
             let own = own_call(handler, letters.len(), false);
-            format!("if crate::forward::is_possible()? {{ {call} }} else {{ {own} }}")
+            format!("{table} if CALL.is_possible()? {{ {call} }} else {{ {own} }}")
         }
-        None => call,
+        None => format!("{table} {call}"),
     })
 }
 

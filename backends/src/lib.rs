@@ -4,7 +4,7 @@
 
 use troika_core::backend::Backend;
 use troika_core::{Code, Result, Runtime, Settings};
-use troika_topology::{BackendKind, DeviceSpec, MAX_DEVICES};
+use troika_topology::{BackendKind, DeviceSpec, MAX_DEVICES, Topology};
 
 /// The CUDA version whose driver API this library knows.
 const API_VERSION: i32 = 13_000;
@@ -15,16 +15,6 @@ pub fn open(settings: &Settings) -> Result<Runtime> {
         .devices
         .clone()
         .unwrap_or_else(|| vec![default_spec()]);
-    if let Some(pair) = specs
-        .windows(2)
-        .find(|pair| pair[0].backend != pair[1].backend)
-    {
-        return Err(Code::NOT_SUPPORTED.because(format!(
-            "`{}` and `{}` are of different back ends, which cannot share a process yet.\n\
-             Give --devices one of them.",
-            pair[0], pair[1]
-        )));
-    }
     let mut backends = Vec::new();
     for spec in specs {
         backends.extend(open_spec(spec)?);
@@ -35,7 +25,12 @@ pub fn open(settings: &Settings) -> Result<Runtime> {
             backends.len()
         )));
     }
-    Ok(Runtime::new(backends, settings))
+    let processors: Vec<_> = backends
+        .iter()
+        .map(|backend| &backend.identity().processor)
+        .collect();
+    let topology = Topology::new(settings.link.unwrap_or_default(), &processors);
+    Ok(Runtime::new(backends, topology, settings))
 }
 
 /// The CUDA version to report. It starts no device, since a program may still fork.

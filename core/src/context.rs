@@ -9,7 +9,7 @@ use troika_topology::DeviceId;
 use crate::backend::{self, ContextKind, ContextSetting, Handle, QueueOptions};
 use crate::machine::Machine;
 use crate::merged::Merged;
-use crate::{Code, Result, Stream};
+use crate::{Code, Error, Result, Stream};
 
 const FLAGS_MASK: u32 = 0xff;
 /// Every context can map host memory, and says so whatever it was asked.
@@ -23,6 +23,8 @@ pub struct Context {
     flags: AtomicU32,
     /// The count of retains. Its lock is also held to activate and to reset.
     retains: Mutex<u32>,
+    /// A fault that the runtime found, which sticks as the device's own do.
+    fault: RwLock<Option<Error>>,
     /// Present while the context is active.
     legacy: RwLock<Option<Arc<Stream>>>,
     /// The other streams, with those that are destroyed and still busy.
@@ -48,6 +50,7 @@ impl Context {
             kind,
             flags: AtomicU32::new(0),
             retains: Mutex::new(0),
+            fault: RwLock::new(None),
             legacy: RwLock::new(None),
             streams: RwLock::default(),
             barrier: Mutex::new(None),
@@ -155,9 +158,14 @@ impl Context {
         self.streams.write().clear();
         self.legacy.write().take();
         self.barrier.lock().take();
+        self.fault.write().take();
         self.peers.lock().clear();
         self.visitors.lock().clear();
         self.native.reset();
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        self.fault.read().clone().map_or(Ok(()), Err)
     }
 
     pub fn synchronize(self: &Arc<Self>) -> Result<()> {
@@ -172,7 +180,7 @@ impl Context {
         let elsewhere = legacy.merged.as_deref().map_or(Ok(()), Merged::synchronize);
         let here = self.native.synchronize();
         self.reap_streams();
-        elsewhere.and(here)
+        elsewhere.and(here).and(self.check())
     }
 
     /// Waits for all work that may use this context's memory.

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use troika_topology::{DeviceId, Topology};
 
-use crate::backend::{Attribute, Backend, ContextKind, Identity, JitOptions, Vendor};
+use crate::backend::{Attribute, Backend, ContextKind, Identity, Vendor};
 use crate::machine::Machine;
-use crate::{Allocation, Code, Context, Image, Library, Report, Result, Settings};
+use crate::{Allocation, Code, Context, Report, Result, Settings};
 
 /// Limits on a launch, of which the merged device reports the weakest: threads,
 /// block and grid dimensions, shared and constant memory, and registers.
@@ -15,14 +15,14 @@ const LAUNCH_LIMITS: [i32; 14] = [1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 39, 81, 82, 97]
 
 /// Everything that one process has.
 pub struct Runtime {
-    machine: Arc<Machine>,
+    pub(crate) machine: Arc<Machine>,
     devices: Vec<Device>,
 }
 
 impl Runtime {
     /// `backends` holds at least one device, and at most `MAX_DEVICES`.
-    pub fn new(backends: Vec<Box<dyn Backend>>, settings: &Settings) -> Self {
-        let machine = Arc::new(Machine::new(backends, settings));
+    pub fn new(backends: Vec<Box<dyn Backend>>, topology: Topology, settings: &Settings) -> Self {
+        let machine = Arc::new(Machine::new(backends, topology, settings.merge));
         let visible = machine
             .devices()
             .filter(|&id| settings.merge.is_none() || id == DeviceId::HOME);
@@ -63,23 +63,15 @@ impl Runtime {
         self.machine.merge.is_some()
     }
 
-    pub fn load_library(&self, image: Arc<Image>, options: JitOptions) -> Result<Arc<Library>> {
-        let backend = self.machine.backend(DeviceId::HOME);
-        let native = backend.load_library(&image, options)?;
-        Ok(Library::new(Arc::clone(&self.machine), image, native))
+    /// Whether the program sees a vendor's GPUs as they are, so that the vendor's
+    /// own graphs, pools and virtual memory can serve it.
+    pub fn is_plain(&self) -> bool {
+        self.machine.is_plain
     }
 
     /// The allocation that holds `address`.
     pub fn allocation(&self, address: u64) -> Option<Arc<Allocation>> {
         self.machine.allocations.containing(address)
-    }
-
-    /// Ends splitting for good, before a call that lets work run unseen.
-    pub fn stay_home(&self, reason: &'static str) -> Result<()> {
-        let contexts = self.machine.active_contexts();
-        contexts
-            .iter()
-            .try_for_each(|context| context.stay_home(reason))
     }
 
     pub fn report(&self) -> Report {
@@ -89,8 +81,8 @@ impl Runtime {
 
 /// One CUDA device: a worker, or all of them merged behind home.
 pub struct Device {
-    machine: Arc<Machine>,
-    id: DeviceId,
+    pub(crate) machine: Arc<Machine>,
+    pub(crate) id: DeviceId,
     primary: Mutex<Option<Arc<Context>>>,
 }
 

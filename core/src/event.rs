@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::backend::{self, Handle, Queue};
+use crate::stream::Work;
 use crate::{Code, Context, Result, Stream};
 
 /// `CU_EVENT_DISABLE_TIMING`, which makes an event cheaper.
@@ -23,6 +24,16 @@ impl Context {
             native: self.active()?.create_event(flags)?,
             context: Arc::clone(self),
         }))
+    }
+}
+
+impl Stream {
+    pub fn record(&self, event: &Event) -> Result<()> {
+        self.submit(Work::Signals, |queue| event.record_on(self, queue))
+    }
+
+    pub fn wait(&self, event: &Event) -> Result<()> {
+        self.submit(Work::Waits, |queue| queue.wait(&*event.native))
     }
 }
 
@@ -57,6 +68,7 @@ impl Event {
     }
 
     fn check_parts(&self) -> Result<()> {
+        self.context.check()?;
         self.context
             .merged()
             .map_or(Ok(()), |merged| merged.check())

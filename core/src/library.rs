@@ -5,10 +5,11 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
+use troika_topology::DeviceId;
 
-use crate::backend::{self, FunctionSetting, Handle, Variable};
+use crate::backend::{self, FunctionSetting, Handle, JitOptions, Variable};
 use crate::machine::Machine;
-use crate::{Allocation, Code, Context, Function, Image, MemoryKind, Module, Result};
+use crate::{Allocation, Code, Context, Function, Image, MemoryKind, Module, Result, Runtime};
 
 pub struct Library {
     machine: Arc<Machine>,
@@ -18,6 +19,14 @@ pub struct Library {
     modules: Mutex<Vec<Arc<Module>>>,
     managed: Mutex<Vec<Arc<Allocation>>>,
     native: Box<dyn backend::Library>,
+}
+
+impl Runtime {
+    pub fn load_library(&self, image: Arc<Image>, options: JitOptions) -> Result<Arc<Library>> {
+        let backend = self.machine.backend(DeviceId::HOME);
+        let native = backend.load_library(&image, options)?;
+        Ok(Library::new(Arc::clone(&self.machine), image, native))
+    }
 }
 
 impl Library {

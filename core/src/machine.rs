@@ -10,7 +10,7 @@ use troika_topology::{DeviceId, Route, Topology};
 use crate::backend::{Backend, Identity};
 use crate::memory::Registry;
 use crate::report::Counters;
-use crate::{Code, Context, Result, Settings};
+use crate::{Code, Context, Result};
 
 pub(crate) struct Machine {
     backends: Vec<Box<dyn Backend>>,
@@ -18,19 +18,35 @@ pub(crate) struct Machine {
     used: Vec<AtomicU64>,
     pub topology: Topology,
     pub merge: Option<MergePolicy>,
+    pub is_plain: bool,
     pub allocations: Registry,
     pub counters: Counters,
     contexts: Mutex<Vec<Weak<Context>>>,
 }
 
 impl Machine {
-    pub fn new(backends: Vec<Box<dyn Backend>>, settings: &Settings) -> Self {
-        let processors: Vec<_> = backends.iter().map(|b| &b.identity().processor).collect();
+    pub fn new(
+        backends: Vec<Box<dyn Backend>>,
+        topology: Topology,
+        merge: Option<MergePolicy>,
+    ) -> Self {
+        let devices = || DeviceId::first(backends.len());
+        let is_real = |(ordinal, backend): (i32, &Box<dyn Backend>)| {
+            backend
+                .vendor()
+                .is_some_and(|vendor| vendor.is_whole() && vendor.ordinal() == ordinal)
+        };
+        let is_bare = |from, to| {
+            topology.route(from, to) == Route::Direct && topology.limit(from, to).is_none()
+        };
         Self {
-            topology: Topology::new(settings.link.unwrap_or_default(), &processors),
+            is_plain: merge.is_none()
+                && (0..).zip(&backends).all(is_real)
+                && devices().all(|from| devices().all(|to| is_bare(from, to))),
+            topology,
             used: backends.iter().map(|_| AtomicU64::new(0)).collect(),
             backends,
-            merge: settings.merge,
+            merge,
             allocations: Registry::default(),
             counters: Counters::default(),
             contexts: Mutex::default(),

@@ -10,7 +10,7 @@ use crate::backend::{Handle, HostCall, Queue, QueueOptions};
 use crate::copy::PeerPipeline;
 use crate::merged::Merged;
 use crate::ordering::LegacyOrder;
-use crate::{Context, Event, Result};
+use crate::{Context, Result};
 
 /// What a call that we forward may do in its stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -98,6 +98,7 @@ impl Stream {
 
     /// Runs `issue` where CUDA's implicit order puts it.
     pub(crate) fn in_order<T>(&self, issue: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.context.check()?;
         self.follow_legacy_order()?;
         let result = issue();
         self.order.note_work();
@@ -125,14 +126,6 @@ impl Stream {
         self.submit(Work::Opaque(Effect::Gate), |queue| queue.call_host(call))
     }
 
-    pub fn record(&self, event: &Event) -> Result<()> {
-        self.submit(Work::Signals, |queue| event.record_on(self, queue))
-    }
-
-    pub fn wait(&self, event: &Event) -> Result<()> {
-        self.submit(Work::Waits, |queue| queue.wait(&*event.native))
-    }
-
     /// The other streams whose work counts as this one's when the program waits for it.
     pub(crate) fn covered_streams(&self) -> Vec<Arc<Self>> {
         if !self.is_legacy() {
@@ -146,6 +139,7 @@ impl Stream {
 
     /// Adds no work to any queue, which would make an idle one look busy.
     pub fn is_idle(&self) -> Result<bool> {
+        self.context.check()?;
         let mut idle = self.queue.is_idle()?;
         for stream in self.covered_streams() {
             idle &= stream.queue.is_idle()?;
@@ -161,6 +155,7 @@ impl Stream {
 
     pub fn synchronize(&self) -> Result<()> {
         self.queue.synchronize()?;
+        self.context.check()?;
         for stream in self.covered_streams() {
             stream.queue.synchronize()?;
         }

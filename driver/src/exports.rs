@@ -14,7 +14,7 @@ use troika_core::Effect;
 use crate::args::Arg;
 use crate::boundary::guard;
 use crate::current::DefaultStream;
-use crate::forward::{Forward, Needs};
+use crate::forward::Forward;
 
 /// One version of an entry point, as `cuGetProcAddress` finds it.
 pub(crate) struct Entry {

@@ -14,21 +14,13 @@ const MAX_ARGUMENTS: usize = 16;
 /// `CU_MEM_LOCATION_TYPE_DEVICE`.
 const LOCATION_DEVICE: u32 = 1;
 
-/// What the runtime must do around a forwarded call.
-#[derive(Clone, Copy)]
-pub(crate) enum Needs {
-    Nothing,
-    Stream(Effect),
-    /// Captured work runs later and unseen, so nothing can be split any more.
-    Capture,
-}
-
 pub(crate) struct Forward {
     symbol: &'static str,
-    /// A letter for each argument, as `entry-points.txt` explains.
+    /// A letter for each argument, as `entry-points/README.md` explains.
     arguments: &'static [u8],
-    needs: Needs,
-    only_real_devices: bool,
+    /// What it does in its stream, if it adds work to one.
+    effect: Option<Effect>,
+    only_plain: bool,
     address: OnceLock<Option<usize>>,
 }
 
@@ -36,14 +28,14 @@ impl Forward {
     pub const fn new(
         symbol: &'static str,
         arguments: &'static [u8],
-        needs: Needs,
-        only_real_devices: bool,
+        effect: Option<Effect>,
+        only_plain: bool,
     ) -> Self {
         Self {
             symbol,
             arguments,
-            needs,
-            only_real_devices,
+            effect,
+            only_plain,
             address: OnceLock::new(),
         }
     }
@@ -58,13 +50,8 @@ impl Forward {
         unsafe { translated.fill(self.arguments, words, mode)? };
         // SAFETY: the same arguments, in the vendor's terms.
         let call = || unsafe { call(address, &translated.words) };
-        let effect = match self.needs {
-            Needs::Nothing => return call(),
-            Needs::Stream(effect) => effect,
-            Needs::Capture => {
-                runtime()?.stay_home("the program captures streams into graphs")?;
-                Effect::Memory
-            }
+        let Some(effect) = self.effect else {
+            return call();
         };
         match &translated.stream {
             Some(stream) => stream.forward(effect, call)?,
@@ -73,13 +60,17 @@ impl Forward {
         }
     }
 
+    pub fn is_possible(&self) -> Result<bool> {
+        Ok(is_possible()? && (!self.only_plain || runtime()?.is_plain()))
+    }
+
     fn address(&self) -> Result<usize> {
         let vendor = vendor()?;
         let address = self.address.get_or_init(|| vendor?.symbol(self.symbol));
         let address = address.ok_or_else(|| not_supported(self.symbol))?;
-        if self.only_real_devices && !devices_are_real()? {
+        if self.only_plain && !runtime()?.is_plain() {
             return Err(Code::NOT_SUPPORTED.because(format!(
-                "{} works only on whole GPUs in their usual order, so far.\nUse --devices nvidia.",
+                "{} works only on whole GPUs that are unmerged and directly linked, so far.\nUse --devices nvidia:0.",
                 self.symbol
             )));
         }
@@ -115,15 +106,6 @@ pub(crate) fn not_supported(what: &str) -> Error {
 
 fn vendor() -> Result<Option<&'static dyn Vendor>> {
     Ok(runtime()?.device(0)?.vendor())
-}
-
-fn devices_are_real() -> Result<bool> {
-    let mut devices = (0..).zip(runtime()?.devices());
-    Ok(devices.all(|(ordinal, device)| {
-        device
-            .vendor()
-            .is_some_and(|vendor| vendor.is_whole() && vendor.ordinal() == ordinal)
-    }))
 }
 
 /// # Safety

@@ -1,7 +1,7 @@
 //! The C ABI of CUDA's driver library.
 //!
 //! It checks arguments and maps handles and errors, and holds no policy. The
-//! exports are generated from `entry-points.txt`: each decodes its arguments
+//! exports are generated from the tables in `entry-points`: each decodes its arguments
 //! ([`args`]) and calls a handler ([`api`]), or NVIDIA's driver ([`forward`]).
 
 mod api;

@@ -5,7 +5,7 @@
 mod links;
 mod spec;
 
-pub use links::{DeviceId, LinkPolicy, Route, Topology};
+pub use links::{DeviceId, Limit, LinkPolicy, Route, Topology};
 pub use spec::{BackendKind, DeviceSpec, SpecError};
 
 /// The most devices that one process can have: a set of them fits one word.

@@ -1,7 +1,9 @@
 //! Which devices are linked, and the route that traffic takes between them.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
+use std::time::Duration;
 
 use petgraph::graph::{DiGraph, NodeIndex};
 use serde::Serialize;
@@ -72,10 +74,18 @@ pub enum Route {
     Staged,
 }
 
+/// The speed to which a link is held, one way.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Limit {
+    pub bytes_per_second: f64,
+    pub latency: Duration,
+}
+
 /// The devices, with an edge for each direct link. Every device reaches the host.
 #[derive(Clone, Debug)]
 pub struct Topology {
     links: DiGraph<(), (), u16>,
+    limits: BTreeMap<(DeviceId, DeviceId), Limit>,
 }
 
 impl Topology {
@@ -96,7 +106,19 @@ impl Topology {
                 }
             }
         }
-        Self { links }
+        Self {
+            links,
+            limits: BTreeMap::new(),
+        }
+    }
+
+    /// Slows copies from one device to another, on whichever route they take.
+    pub fn set_limit(&mut self, from: DeviceId, to: DeviceId, limit: Limit) {
+        self.limits.insert((from, to), limit);
+    }
+
+    pub fn limit(&self, from: DeviceId, to: DeviceId) -> Option<Limit> {
+        self.limits.get(&(from, to)).copied()
     }
 
     pub fn route(&self, from: DeviceId, to: DeviceId) -> Route {

@@ -22,6 +22,7 @@ pub fn open(slices: u32) -> Vec<Box<dyn Backend>> {
         let identity = Identity {
             id: format!("{PROCESSOR}:{number}"),
             processor: PROCESSOR.to_owned(),
+            backend: PROCESSOR,
             name: format!("Troika CPU (group {} of {slices})", number + 1),
             uuid,
             // A PCI domain that no hardware is in.

@@ -100,6 +100,7 @@ impl Gpu {
         Ok(Identity {
             id: format!("nvidia:{ordinal}"),
             processor: format!("nvidia:{ordinal}"),
+            backend: "nvidia",
             name: name.to_string_lossy().into_owned(),
             // SAFETY: the pointer is to 16 bytes.
             uuid: output(|uuid| unsafe { (api.cuDeviceGetUuid_v2)(uuid, ordinal) })?,

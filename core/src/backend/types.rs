@@ -33,6 +33,8 @@ pub struct Identity {
     pub id: String,
     /// The processor that it is cut from, such as `cpu` or `nvidia:0`.
     pub processor: String,
+    /// The back end, such as `cpu`. Events, handles and pinned memory do not cross back ends by themselves.
+    pub backend: &'static str,
     pub name: String,
     pub uuid: [u8; 16],
     /// PCI domain, bus and device.
