@@ -1,9 +1,10 @@
 //! A context's life, its settings, and its ties to other contexts.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::{Mutex, ReentrantMutex, RwLock};
 use troika_topology::DeviceId;
 
 use crate::backend::{self, ContextKind, ContextSetting, Handle, QueueOptions};
@@ -15,14 +16,18 @@ const FLAGS_MASK: u32 = 0xff;
 /// Every context can map host memory, and says so whatever it was asked.
 const MAP_HOST: u32 = 0x08;
 
+/// An event, with the context that it was made in.
+type Barrier = (Weak<Context>, Arc<dyn backend::Event>);
+
 pub struct Context {
     pub(crate) machine: Arc<Machine>,
     pub(crate) device: DeviceId,
     pub(crate) native: Arc<dyn backend::Context>,
     kind: ContextKind,
     flags: AtomicU32,
-    /// The count of retains. Its lock is also held to activate and to reset.
-    retains: Mutex<u32>,
+    /// The count of retains. Its lock is also held to activate and to reset,
+    /// during which the CUDA runtime's destructors call back in.
+    retains: ReentrantMutex<Cell<u32>>,
     /// A fault that the runtime found, which sticks as the device's own do.
     fault: RwLock<Option<Error>>,
     /// Present while the context is active.
@@ -30,7 +35,7 @@ pub struct Context {
     /// The other streams, with those that are destroyed and still busy.
     pub(crate) streams: RwLock<Vec<Arc<Stream>>>,
     /// What streams that do not exist yet must wait for.
-    pub(crate) barrier: Mutex<Option<Arc<dyn backend::Event>>>,
+    pub(crate) barrier: Mutex<Option<Barrier>>,
     /// Contexts whose memory this one's kernels may use.
     peers: Mutex<Vec<Arc<Context>>>,
     /// Contexts whose work may use this one's memory.
@@ -49,7 +54,7 @@ impl Context {
             device,
             kind,
             flags: AtomicU32::new(0),
-            retains: Mutex::new(0),
+            retains: ReentrantMutex::default(),
             fault: RwLock::new(None),
             legacy: RwLock::new(None),
             streams: RwLock::default(),
@@ -82,17 +87,20 @@ impl Context {
     }
 
     pub fn retain(self: &Arc<Self>) -> Result<()> {
-        let mut retains = self.retains.lock();
+        let retains = self.retains.lock();
         self.activate()?;
-        *retains += 1;
+        retains.set(retains.get() + 1);
         Ok(())
     }
 
-    /// Undoes a retain, and tells whether it was the last: then the caller resets the context.
-    pub fn release(&self) -> Result<bool> {
-        let mut retains = self.retains.lock();
-        *retains = retains.checked_sub(1).ok_or(Code::INVALID_CONTEXT)?;
-        Ok(*retains == 0)
+    /// Undoes a retain. The last one resets the context, as [`Self::reset`] does.
+    pub fn release(self: &Arc<Self>, drop_objects: impl FnOnce()) -> Result<()> {
+        let retains = self.retains.lock();
+        retains.set(retains.get().checked_sub(1).ok_or(Code::INVALID_CONTEXT)?);
+        if retains.get() == 0 {
+            self.reset(drop_objects);
+        }
+        Ok(())
     }
 
     /// The legacy default stream. A context that was reset while retained starts afresh.
@@ -101,7 +109,7 @@ impl Context {
             return Ok(stream);
         }
         let retains = self.retains.lock();
-        Code::CONTEXT_IS_DESTROYED.unless(*retains > 0)?;
+        Code::CONTEXT_IS_DESTROYED.unless(retains.get() > 0)?;
         self.activate()
     }
 
@@ -137,10 +145,11 @@ impl Context {
         Ok(stream)
     }
 
-    /// Waits for the context's work and frees its memory and streams. The
-    /// caller has already dropped its own events, streams and modules.
-    pub fn reset(self: &Arc<Self>) {
+    /// Waits for the context's work and frees its memory and streams. First
+    /// `drop_objects` lets go of the caller's events, streams and modules in it.
+    pub fn reset(self: &Arc<Self>, drop_objects: impl FnOnce()) {
         let _retains = self.retains.lock();
+        drop_objects();
         if !self.is_active() {
             return;
         }
@@ -150,6 +159,10 @@ impl Context {
         self.machine.delist(self);
         for other in self.machine.active_contexts() {
             other.peers.lock().retain(|peer| !Arc::ptr_eq(peer, self));
+            other
+                .barrier
+                .lock()
+                .take_if(|(owner, _)| owner.as_ptr() == Arc::as_ptr(self));
             for stream in other.all_streams() {
                 stream.forget_peer(self);
             }
@@ -255,7 +268,7 @@ impl Context {
         let (least, greatest) = self.native.priority_range()?;
         options.priority = options.priority.max(greatest).min(least);
         let queue = self.native.create_queue(options)?;
-        if let Some(barrier) = &*self.barrier.lock() {
+        if let Some((_, barrier)) = &*self.barrier.lock() {
             queue.wait(&**barrier)?;
         }
         let stream = Stream::new(self, merged, queue, Some(options));

@@ -8,7 +8,7 @@ use troika_topology::Route;
 use crate::backend::{Copy, Fill};
 use crate::executor::{Executor, HostEnds};
 use crate::stream::Work;
-use crate::{Code, Context, Result, Stream};
+use crate::{Code, Context, MemoryKind, Result, Stream};
 
 /// One end of a copy, as the program named it.
 #[derive(Clone, Copy, Debug)]
@@ -21,7 +21,8 @@ pub struct CopyEnd {
 /// What a copy promises beyond its place in the stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wait {
-    /// An asynchronous call: only pageable memory is finished with on return.
+    /// An asynchronous call: on return it has finished with pageable memory, and
+    /// with a copy from the host to the host.
     No,
     /// A synchronous call. One with a host end has finished on return, and one
     /// between contexts is serialised with all their work.
@@ -30,8 +31,8 @@ pub enum Wait {
 
 enum Located {
     Device(Arc<Context>),
-    /// Pinned or managed memory.
-    Host,
+    Pinned,
+    Managed,
     /// Memory from a forwarded call, which only the vendor's driver knows.
     Foreign,
     Pageable,
@@ -65,8 +66,12 @@ impl Stream {
             return Ok(());
         }
         let (source, target) = (self.locate(from, extent)?, self.locate(to, extent)?);
-        let in_host = |end: &Located| matches!(end, Located::Host | Located::Pageable);
-        let blocks = wait == Wait::AsCudaDoes && (in_host(&source) || in_host(&target));
+        let in_host = |end: &Located| matches!(end, Located::Pinned | Located::Pageable);
+        let host_sees = |end: &Located| in_host(end) || matches!(end, Located::Managed);
+        let blocks = match wait {
+            Wait::AsCudaDoes => host_sees(&source) || host_sees(&target),
+            Wait::No => in_host(&source) && in_host(&target) && !self.queue.is_capturing(),
+        };
         let copy = Copy {
             from: from.rows,
             to: to.rows,
@@ -107,7 +112,7 @@ impl Stream {
         };
         self.submit(work, |queue| queue.fill(fill))?;
         match (target, wait) {
-            (Located::Host, Wait::AsCudaDoes) => self.synchronize(),
+            (Located::Pinned | Located::Managed, Wait::AsCudaDoes) => self.synchronize(),
             _ => Ok(()),
         }
     }
@@ -128,8 +133,10 @@ impl Stream {
                 .map(|()| Located::Pageable);
         };
         Code::INVALID_VALUE.unless(last <= allocation.range.end)?;
-        if !allocation.is_on_device() {
-            return Ok(Located::Host);
+        match allocation.kind {
+            MemoryKind::Managed | MemoryKind::ManagedVariable => return Ok(Located::Managed),
+            _ if !allocation.is_on_device() => return Ok(Located::Pinned),
+            _ => {}
         }
         allocation.context.admit(&self.context);
         Ok(Located::Device(Arc::clone(&allocation.context)))

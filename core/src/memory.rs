@@ -49,6 +49,10 @@ impl Allocation {
     pub fn free(&self) -> Result<()> {
         let machine = &self.context.machine;
         if self.is_on_device() {
+            if let Some(merged) = self.context.merged() {
+                // Before the wait, or another thread's opaque work could queue a copy of it after.
+                merged.forget(self.range.clone());
+            }
             self.context.wait_for_users()?;
         } else {
             let contexts = machine.active_contexts();

@@ -68,7 +68,7 @@ impl Stream {
         other.queue.record(&**event)?;
         self.queue.wait(&**event)?;
         *seen = work;
-        Ok(())
+        (self.merged.as_ref()).map_or(Ok(()), |merged| merged.follow(self.id, other.id))
     }
 
     /// Runs `issue` after all earlier work of `contexts`, and before all their later work.
@@ -90,7 +90,7 @@ impl Stream {
         let done = self.context.native.create_event(NO_TIMING)?;
         self.submit(Work::Signals, |queue| queue.record(&*done))?;
         for context in contexts {
-            *context.barrier.lock() = Some(Arc::clone(&done));
+            *context.barrier.lock() = Some((Arc::downgrade(&self.context), Arc::clone(&done)));
         }
         others
             .iter()

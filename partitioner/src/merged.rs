@@ -15,6 +15,10 @@ use crate::{Footprint, Part};
 
 const HOME: DeviceId = DeviceId::HOME;
 
+/// Rows further apart are separate copies. A gap this wide can hold a granule
+/// that a mirror does not back, and a driver may refuse a copy that spans one.
+const WIDEST_GAP: u64 = 2 << 20;
+
 type Accesses = SmallVec<[Access; 8]>;
 
 /// Work on home that is planned, and that the caller is still issuing.
@@ -161,7 +165,7 @@ impl MergedPlanner {
             .collect()
     }
 
-    /// Forgets the replicas of memory that is freed and idle.
+    /// Forgets the replicas of memory that is being freed.
     pub fn free(&mut self, range: Range<u64>) {
         self.directory.write(Region::contiguous(range), HOME);
     }
@@ -257,6 +261,8 @@ fn as_rows(runs: impl Iterator<Item = Range<u64>>) -> Vec<(Rows, Extent)> {
         match copies.last_mut() {
             Some((rows, extent))
                 if extent.width == width
+                    && start - (rows.start + rows.pitch * (extent.height - 1))
+                        < width + WIDEST_GAP
                     && (extent.height == 1 || start == rows.start + rows.pitch * extent.height) =>
             {
                 rows.pitch = (start - rows.start) / extent.height;

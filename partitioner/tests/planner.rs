@@ -183,3 +183,18 @@ fn a_staged_chunk_reuses_a_slot_only_after_it_is_emptied() {
     }
     assert_eq!(reuses, 9 - emptied.len());
 }
+
+#[test]
+fn no_copy_spans_the_gap_between_distant_buffers() {
+    let mut planner = planner(LinkPolicy::Direct);
+    let outputs = touching(&[], &[rows(A, 0, 8), rows(B, 0, 8)]);
+    planner.split(STREAM, &parts([Footprint::default(), outputs]));
+
+    let heights: Vec<_> = planner
+        .gather()
+        .transfers()
+        .map(|copy| copy.extent.height)
+        .collect();
+
+    assert_eq!(heights, [1, 1]);
+}

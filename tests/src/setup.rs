@@ -34,6 +34,8 @@ pub struct Setup {
     pub target: Target,
     pub merge: Option<Merge>,
     pub link: Option<Link>,
+    /// More options for `troika run`.
+    pub options: &'static [&'static str],
 }
 
 /// A finished run.
@@ -49,6 +51,7 @@ impl Setup {
             target,
             merge: None,
             link: None,
+            options: &[],
         }
     }
 
@@ -92,6 +95,7 @@ impl Setup {
                 }));
                 command.args(self.link.iter().flat_map(|link| ["--link", link.name()]));
                 command
+                    .args(self.options)
                     .arg("--report")
                     .arg(&report)
                     .arg("--")

@@ -6,6 +6,7 @@ mod launch;
 mod workers;
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
@@ -142,9 +143,26 @@ impl Merged {
         let Some(range) = arena.lock().starting_at(start) else {
             return false;
         };
-        self.state.lock().planner.free(range);
+        self.forget(range);
         arena.lock().free(start);
         true
+    }
+
+    /// Drops the replicas of memory that is being freed.
+    pub fn forget(&self, range: Range<u64>) {
+        self.state.lock().planner.free(range);
+    }
+
+    /// Puts the parts of `stream` after those of `other`, as an event has put their work on home.
+    pub fn follow(&self, stream: StreamId, other: StreamId) -> Result<()> {
+        let mut state = self.lock()?;
+        if state.home_only.is_some() {
+            return Ok(());
+        }
+        let batch = state.planner.join(stream, &[other]);
+        state.run(&batch)?;
+        let batch = state.planner.fence(stream);
+        state.run(&batch)
     }
 
     /// Issues work on the program's own stream, once home holds what it needs.

@@ -22,10 +22,9 @@ pub(crate) fn primary(device: &Device) -> Result<Arc<Context>> {
     Ok(context)
 }
 
-fn tear_down(context: &Arc<Context>) {
+fn drop_objects(context: &Arc<Context>) {
     storage::destroy_all(context.handle());
     handles::withdraw_contents(context);
-    context.reset();
 }
 
 pub(crate) fn retain_primary(out: Out<Handle>, device: &Device) -> Result<()> {
@@ -36,14 +35,11 @@ pub(crate) fn retain_primary(out: Out<Handle>, device: &Device) -> Result<()> {
 
 pub(crate) fn release_primary(device: &Device) -> Result<()> {
     let context = primary(device)?;
-    if context.release()? {
-        tear_down(&context);
-    }
-    Ok(())
+    context.release(|| drop_objects(&context))
 }
 
 pub(crate) fn reset_primary(device: &Device) -> Result<()> {
-    primary(device).map(|context| tear_down(&context))
+    primary(device).map(|context| context.reset(|| drop_objects(&context)))
 }
 
 pub(crate) fn set_primary_flags(device: &Device, flags: u32) -> Result<()> {
@@ -101,8 +97,7 @@ pub(crate) fn destroy(handle: Handle) -> Result<()> {
     Code::INVALID_VALUE.unless(handle != Handle::NULL)?;
     let context = CONTEXTS.get(handle)?;
     Code::INVALID_CONTEXT.unless(!context.is_primary())?;
-    context.release()?;
-    tear_down(&context);
+    context.release(|| drop_objects(&context))?;
     change_stack(|stack| {
         if stack.last() == Some(&handle) {
             stack.pop();

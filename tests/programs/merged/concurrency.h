@@ -86,3 +86,40 @@ CASE(a_held_stream_does_not_hold_a_reader_of_the_same_input) {
     EXPECT_EVERYWHERE(held_out);  // splitting resumes
     EXPECT_MODEL(free_out);
 }
+
+// The last blocks take far longer than the first, so home finishes early.
+KERNEL lopsided(unsigned* out, int rounds) {
+    unsigned x = thread_index();
+    for (int i = blockIdx.x + 1 == gridDim.x ? rounds : 0; i > 0; i--) x = x * x + i;
+    out[thread_index()] = x;
+}
+
+CASE(an_event_on_a_blocking_stream_covers_every_part_on_the_legacy_stream) {
+    Buffer<> out(12 * 32);
+    Stream blocking(cudaStreamDefault);
+    Event done;
+    LAUNCH(SPLIT, lopsided, 12, 32, out, 5000000);
+    OK(cudaEventRecord(done, blocking));
+    OK(cudaEventSynchronize(done));
+    OK(cudaStreamQuery(0));
+}
+
+CASE(one_thread_frees_while_another_gathers) {
+    Buffer<> slow_out(32), other_out(12 * 32);
+    Stream slow, other;
+    auto* doomed = new Buffer<>(1 << 20);
+    scatter(*doomed);
+    LAUNCH(SPLIT, lopsided, 12, 32, other_out, 1);
+    OK(cudaDeviceSynchronize());
+    lopsided<<<1, 32, 0, slow>>>(slow_out, 20000000);  // keeps the free waiting
+    expect(WHOLE, "lopsided");
+    on_threads(2, [&](int thread) {
+        if (thread == 0) return delete doomed;
+        usleep(10000);
+        lopsided<<<12, 32, 0, other>>>(other_out, 40000000);  // the gather queues behind this
+        expect(SPLIT, "lopsided");
+        OK(cudaLaunchHostFunc(other, [](void*) {}, nullptr));
+        OK(cudaStreamSynchronize(other));
+    });
+    EXPECT_EQ(other_out.download()[5], 5);
+}

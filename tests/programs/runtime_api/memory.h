@@ -118,3 +118,16 @@ CASE(pointers_know_their_kind_and_device) {
     OK(cudaPointerGetAttributes(&attributes, device.model.data()));
     EXPECT_EQ(attributes.type, cudaMemoryTypeUnregistered);
 }
+
+CASE(an_async_copy_from_host_to_host_has_finished_on_return) {
+    Pinned to(Words{0});
+    unsigned from = 0;
+    Stream stream;
+    auto write_late = [](void* word) {
+        usleep(20000);
+        *static_cast<unsigned*>(word) = 9;
+    };
+    OK(cudaLaunchHostFunc(stream, write_late, &from));
+    OK(cudaMemcpyAsync(to, &from, 4, cudaMemcpyHostToHost, stream));
+    EXPECT_EQ(to.words()[0], 9);
+}
