@@ -38,6 +38,7 @@ pub(crate) fn get(Attribute(attribute): Attribute) -> Result<i32> {
         87 => 2,           // single to double precision speed
         90 => 1,           // preemption
         97 => MAX_SHARED_BYTES,
+        102 | 115 => 1, // virtual memory; pools
         106 => BLOCKS_PER_MULTIPROCESSOR,
         126 => 1,  // memory synchronisation domains
         131 => -1, // no NUMA node of its own

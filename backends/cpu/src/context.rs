@@ -18,6 +18,8 @@ pub(crate) struct Context {
     handle: Handle,
     /// The device, for messages.
     pub device: Arc<str>,
+    /// Its number among the groups of cores.
+    pub group: u8,
     cores: Arc<Cores>,
     health: Arc<Health>,
     memory: Memory,
@@ -28,13 +30,14 @@ pub(crate) struct Context {
 }
 
 impl Context {
-    pub fn new(device: &str, cores: &Arc<Cores>) -> Self {
+    pub fn new(device: &str, group: u8, cores: &Arc<Cores>) -> Self {
         let health = Arc::default();
         Self {
             handle: Handle::unique(),
             device: device.into(),
+            group,
             cores: Arc::clone(cores),
-            memory: Memory::new(&health),
+            memory: Memory::new(group, &health),
             health,
             queues: Mutex::default(),
             settings: Mutex::default(),

@@ -36,13 +36,18 @@ pub fn open(slices: u32) -> Vec<Box<dyn Backend>> {
             },
         };
         let cores = Arc::new(cores);
-        Box::new(Device { identity, cores }) as Box<dyn Backend>
+        Box::new(Device {
+            identity,
+            number,
+            cores,
+        }) as Box<dyn Backend>
     };
     (0..).zip(Cores::cut(slices as usize)).map(device).collect()
 }
 
 struct Device {
     identity: Identity,
+    number: u8,
     cores: Arc<Cores>,
 }
 
@@ -60,7 +65,11 @@ impl Backend for Device {
     }
 
     fn open_context(&self, _kind: ContextKind) -> Result<Arc<dyn backend::Context>> {
-        Ok(Arc::new(Context::new(&self.identity.id, &self.cores)))
+        Ok(Arc::new(Context::new(
+            &self.identity.id,
+            self.number,
+            &self.cores,
+        )))
     }
 
     fn load_library(

@@ -3,6 +3,7 @@
 //! Kernels are compiled by the [`engine`], and their blocks run on rayon threads
 //! that are pinned to the group's cores. Each queue has a thread of its own.
 
+mod access;
 mod attributes;
 mod code;
 mod context;

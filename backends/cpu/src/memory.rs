@@ -20,13 +20,15 @@ const SLACK: u64 = 4096;
 pub(crate) struct Memory {
     /// Of the allocations, by address.
     lengths: Mutex<FxHashMap<u64, u64>>,
+    group: u8,
     health: Arc<Health>,
 }
 
 impl Memory {
-    pub fn new(health: &Arc<Health>) -> Self {
+    pub fn new(group: u8, health: &Arc<Health>) -> Self {
         Self {
             lengths: Mutex::default(),
+            group,
             health: Arc::clone(health),
         }
     }
