@@ -32,6 +32,23 @@ pub fn joined(mut regions: Vec<Region>) -> Vec<Region> {
     regions
 }
 
+/// The same bytes as plain ranges, if the regions fill each other's gaps, as the border and the
+/// interior of an image do.
+pub fn interlocked(regions: Vec<Region>) -> Vec<Region> {
+    let runs: u64 = regions.iter().map(Region::count).sum();
+    if regions.len() < 2 || runs > MAX_RUNS {
+        return regions;
+    }
+    let runs = regions.iter().flat_map(Region::runs);
+    let mut ranges = runs.map(Region::contiguous).collect();
+    join_ranges(&mut ranges, |_| 0);
+    if ranges.len() < regions.len() {
+        ranges
+    } else {
+        regions
+    }
+}
+
 /// A superset in few regions, contiguous wherever that adds little.
 pub fn widened(regions: &[Region], allocation: &Range<u64>) -> Vec<Region> {
     let Some(all) = regions
@@ -178,6 +195,7 @@ mod tests {
             let wide = bytes_of(&widened(&regions, &allocation));
 
             prop_assert_eq!(bytes_of(&joined(regions.clone())), bytes_of(&regions));
+            prop_assert_eq!(bytes_of(&interlocked(regions.clone())), bytes_of(&regions));
             prop_assert!(wide.is_superset(&bytes_of(&regions)));
             prop_assert!(wide.iter().all(|byte| allocation.contains(byte)));
         }

@@ -272,8 +272,12 @@ impl<'a> Launch<'a> {
                 if pattern.kind != AccessKind::Read {
                     usage.writes.extend(&regions);
                 }
-                if pattern.kind == AccessKind::Write && cover.is_exact {
-                    usage.certain_writes.extend(&regions);
+                if pattern.kind == AccessKind::Write
+                    && let Some(certain) = cover.certain()
+                {
+                    usage
+                        .certain_writes
+                        .extend(certain.clipped(&usage.allocation));
                 }
             }
         }

@@ -39,6 +39,13 @@ pub fn rolled_up(mut patterns: Vec<Pattern>, solver: &mut Solver) -> Vec<Pattern
                 .zip(1..)
                 .take_while(|&(it, nth)| distance(it) == stride * nth)
                 .count();
+            // Any two constants are evenly spaced, and an odd spacing hides the pitch of the rest.
+            let is_in_step =
+                |&(_, factor): &(Atom, i128)| factor % stride == 0 || stride % factor == 0;
+            let more = match more {
+                1 => usize::from(first.address.terms().iter().all(is_in_step)),
+                _ => more,
+            };
             let nth = solver.variable(Interval::new(0, more as i128), Kind::Index);
             rolled.push(Pattern {
                 address: first.address.clone() + nth * stride,
@@ -58,7 +65,9 @@ pub struct Cover {
     /// The first and last bytes are certainly touched.
     pub reaches_its_ends: bool,
     /// Every byte is certainly touched.
-    pub is_exact: bool,
+    is_exact: bool,
+    /// A part that is certainly touched, though the whole may not be.
+    core: Option<Box<Cover>>,
 }
 
 /// `run` bytes at every multiple of `pitch` from `phase`.
@@ -82,6 +91,15 @@ impl Pattern {
         budget: &Budget,
     ) -> Option<Cover> {
         let system = System::new(solver, &self.guard, &self.address, slab).simplified(budget)?;
+        let mut cover = self.cover_of(&system, budget)?;
+        if self.kind == AccessKind::Write && self.guard.is_exact && !system.is_box() {
+            let inner = system.inner_box(budget);
+            cover.core = inner.and_then(|it| self.cover_of(&it, budget).map(Box::new));
+        }
+        Some(cover)
+    }
+
+    fn cover_of(&self, system: &System, budget: &Budget) -> Option<Cover> {
         let (bytes, constant) = (i128::from(self.bytes), system.constant());
         let all = system.bounds(|_| true, budget)?;
         let strides = system.strides();
@@ -119,11 +137,17 @@ impl Pattern {
             reaches_its_ends,
             is_exact: reaches_its_ends
                 && (gaps == 0 || gaps == 1 && runs.map(|it| it.pitch) == last_pitch),
+            core: None,
         })
     }
 }
 
 impl Cover {
+    /// The bytes that are known to be touched, if any are.
+    pub fn certain(&self) -> Option<&Self> {
+        Some(self.core.as_deref().unwrap_or(self)).filter(|it| it.is_exact)
+    }
+
     /// The covered bytes of an allocation: whole runs, and a part of one at either end.
     pub fn clipped(&self, allocation: &Range<u64>) -> SmallVec<[Region; 3]> {
         let start = self.hull.start.max(allocation.start.into());

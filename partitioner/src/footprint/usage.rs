@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::Footprint;
-use super::coalesce::{joined, widened};
+use super::coalesce::{interlocked, joined, widened};
 use crate::Region;
 
 #[derive(Clone, Default)]
@@ -21,7 +21,7 @@ impl Usage {
             allocation: self.allocation,
             reads: joined(self.reads),
             writes: joined(self.writes),
-            certain_writes: joined(self.certain_writes),
+            certain_writes: interlocked(joined(self.certain_writes)),
         }
     }
 
@@ -37,7 +37,10 @@ impl Usage {
 
     pub fn add_to(self, footprint: &mut Footprint) {
         // Strided writes inside a wider range would turn one copy of that range into one per gap.
-        let saves_copies = |region: &Region| region.count() == 1 || self.writes.contains(region);
+        let saves_copies = |region: &Region| {
+            let is_alike = |it: &Region| (it.run(), it.pitch()) == (region.run(), region.pitch());
+            region.count() == 1 || self.writes.iter().any(is_alike)
+        };
         footprint
             .must_write
             .extend(self.certain_writes.iter().copied().filter(saves_copies));

@@ -111,3 +111,40 @@ fn an_endlessly_intricate_index_exhausts_the_budget_and_covers_its_allocation() 
         [Region::contiguous(OUT..OUT + SIZE)]
     );
 }
+
+#[test]
+fn only_the_last_choice_of_a_loop_is_certainly_written_after_it() {
+    let body = "mov.u32 %r0, 0; setp.lt.s32 %p, %x, 0; @%p bra done;
+        again: setp.lt.s32 %p, %r0, 5; selp.b32 %r1, 4096, 0, %p;
+        add.s32 %r0, %r0, 1; setp.lt.s32 %p, %r0, 9; @%p bra again;
+        done: add.s32 %x, %x, %r1;";
+
+    let whole = plan(&Launch::linear(), body).whole.unwrap();
+
+    assert_eq!(whole.must_write, [Region::contiguous(OUT..OUT + 4096)]);
+}
+
+#[test]
+fn a_counter_that_outlives_an_outer_loop_is_not_taken_for_all_its_values() {
+    let body = "outer: mov.u32 %r0, 0;
+        inner: add.s32 %r0, %r0, 1024; setp.lt.s32 %p, %r0, 4096; @%p bra inner;
+        ld.shared.u32 %r1, [0]; setp.eq.s32 %p, %r1, 1; @%p bra done;
+        setp.eq.s32 %p, %r1, 2; @%p bra outer;
+        done: add.s32 %x, %x, %r0;";
+    let written = Region::contiguous(OUT + 4 * 4096..OUT + 4 * 5120);
+
+    let whole = plan(&Launch::linear(), body).whole.unwrap();
+
+    assert!(whole.may_write.iter().any(|it| it.contains(&written)));
+    assert!(whole.must_write.iter().all(|it| written.contains(it)));
+}
+
+#[test]
+fn a_prefetch_is_not_an_access() {
+    let with_hint = plan(&Launch::linear(), "prefetch.global.L2 [%out];");
+
+    assert_eq!(
+        with_hint.split,
+        Ok(plan(&Launch::linear(), "").split.unwrap())
+    );
+}

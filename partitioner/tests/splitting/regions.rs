@@ -364,3 +364,56 @@ fn the_estimate_of_instructions_follows_the_trip_count() {
         assert!((9..=10).contains(&(long.instructions / short.instructions)));
     }
 }
+
+#[test]
+fn a_loop_that_threads_leave_at_different_times_certainly_writes_its_output() {
+    for (kernel, written) in [
+        ("row_per_block", 4000..8000),
+        ("chunk_per_block", 500..1000),
+    ] {
+        let launch = Launch::new([8, 1, 1], [32, 1, 1], [1000, 0, 0]);
+        for footprint in seconds(&launch, kernel) {
+            assert_eq!(
+                footprint.must_write,
+                [floats(OUT, written.clone())],
+                "{kernel}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_grid_stride_loop_certainly_writes_all_but_its_ragged_round() {
+    let launch = Launch::new([8, 1, 1], [128, 1, 1], [100 * 1024 + 600, 0, 0]);
+    for footprint in seconds(&launch, "grid_stride_wide_index") {
+        assert_eq!(
+            footprint.must_write,
+            [Region::strided(OUT + 2048, 2048, 4096, 100)]
+        );
+    }
+}
+
+#[test]
+fn a_border_and_an_interior_together_overwrite_their_rows() {
+    for footprint in seconds(&image(0), "copying_its_border") {
+        assert_eq!(footprint.must_write, [rows(OUT, 1000, 256..500)]);
+    }
+}
+
+#[test]
+fn a_tree_reduction_in_global_memory_stays_in_its_blocks() {
+    for footprint in seconds(&Launch::linear(), "reducing_in_place") {
+        let own = floats(OUT, 512..1024);
+        assert!(footprint.may_read.iter().all(|it| own.contains(it)));
+    }
+}
+
+#[test]
+fn an_unrolled_march_through_planes_reads_only_its_rows_and_their_halo() {
+    let launch = Launch::new([4, 6, 1], [8, 8, 1], [30, 48, 50]);
+    let far_rows = Region::strided(IN + 120, 21 * 120, 48 * 120, 50);
+    for footprint in seconds(&launch, "marching_through_planes") {
+        let runs = || footprint.may_read.iter().flat_map(Region::runs);
+        assert!(runs().all(|run| !far_rows.may_overlap(&Region::contiguous(run))));
+    }
+}

@@ -61,3 +61,16 @@ fn a_callee_that_reads_the_block_index_is_refused() {
         RewriteError::NoSuchKernel("other".into())
     );
 }
+
+#[test]
+fn a_part_does_not_prefetch() {
+    let module = troika_ptx::parse(
+        ".version 8.0\n.target sm_75\n.address_size 64
+        .entry kernel() { .reg .b64 %rd; prefetch.global.L2 [%rd]; ret; }",
+    )
+    .unwrap();
+
+    let part = for_part(&module, "kernel").unwrap();
+
+    assert_eq!(part.functions[0].body().unwrap().instructions().count(), 1);
+}

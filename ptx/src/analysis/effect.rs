@@ -32,7 +32,8 @@ pub(super) fn effect_of(instruction: &Instruction) -> Effect {
         Atom | Red => access(instruction, AccessKind::Atomic),
         Call => Effect::Call,
         Fence | Membar => Effect::Refused(Cause::Fence),
-        Alloca | Brkpt | Nanosleep | Prefetch | Prefetchu => {
+        _ if is_hint(instruction) => Effect::WithinBlock,
+        Alloca | Brkpt | Nanosleep => {
             Effect::Refused(Cause::Instruction(instruction.opcode.name().into()))
         }
         Wmma if instruction.address().is_none() || instruction.space() == Some(Space::Shared) => {
@@ -48,6 +49,11 @@ pub(super) fn effect_of(instruction: &Instruction) -> Effect {
         }
         _ => unknown(instruction),
     }
+}
+
+/// Whether the instruction only warms a cache. The kernel that a part runs leaves those out.
+pub(crate) fn is_hint(instruction: &Instruction) -> bool {
+    matches!(instruction.opcode, Opcode::Prefetch | Opcode::Prefetchu)
 }
 
 /// Why a part of a split launch would not read what the whole launch reads from this register.

@@ -11,7 +11,7 @@ const MAX_VISITS: usize = 256;
 
 /// Finds how each carried value changes. Steps come first, since delayed values are made of those.
 pub(super) fn find_recurrences(ssa: &mut Ssa) {
-    for find in [step_of, delay_of] {
+    for find in [step_of, delay_of, shrinkage_of] {
         for carried in 0..ssa.values.len() {
             if let Op::Carried {
                 next,
@@ -36,6 +36,11 @@ fn delay_of(ssa: &Ssa, carried: ValueId, next: &[ValueId]) -> Option<Recurrence>
     inputs_of(ssa, ssa.homes[carried], next)
         .filter(|_| next.len() == 1)
         .map(Recurrence::Delayed)
+}
+
+fn shrinkage_of(ssa: &Ssa, carried: ValueId, next: &[ValueId]) -> Option<Recurrence> {
+    let shrinks = |&value: &ValueId| matches!(ssa.values[value].op, Op::Binary(Binary::Shr { .. }, from, _) if from == carried);
+    next.iter().all(shrinks).then_some(Recurrence::Shrinking)
 }
 
 fn common_step(

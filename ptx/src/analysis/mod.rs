@@ -19,6 +19,7 @@ mod tables;
 mod translate;
 mod values;
 
+pub(crate) use effect::is_hint;
 pub use obstacle::{Cause, Obstacle};
 pub use program::{
     Access, AccessKind, Binary, Block, BlockId, Edge, ExitTest, Loop, Op, Program, Recurrence,

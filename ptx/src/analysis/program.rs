@@ -103,6 +103,8 @@ pub enum Recurrence {
     /// There is one `next`, which is computed through these values (as in [`ExitTest::inputs`]), so
     /// the carried value is what they gave an iteration earlier.
     Delayed(Vec<ValueId>),
+    /// Every iteration shifts it right, as with the stride of a tree reduction.
+    Shrinking,
 }
 
 /// A value from outside a loop, added or subtracted on each iteration.

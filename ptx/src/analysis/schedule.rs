@@ -74,6 +74,11 @@ fn inputs(op: &Op) -> Vec<ValueId> {
             recurrence: Recurrence::Step(step),
             ..
         } => step.iter().map(|term| term.value).chain([*first]).collect(),
+        Op::Carried {
+            first,
+            recurrence: Recurrence::Shrinking,
+            ..
+        } => vec![*first],
         other => other.operands(),
     }
 }

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::calls::{call_obstacles, operand_obstacles};
 use super::cfg::{Cfg, Taken};
-use super::effect::{Effect, asks_for_clusters, effect_of};
+use super::effect::{Effect, asks_for_clusters, effect_of, is_hint};
 use super::ssa::Ssa;
 use super::tables::{Symbols, static_variable_in};
 use super::{
@@ -90,6 +90,9 @@ impl Translator<'_> {
     }
 
     fn instruction(&mut self, instruction: &Instruction, guard: Option<ValueId>) {
+        if is_hint(instruction) {
+            return;
+        }
         let line = instruction.line;
         let effect = effect_of(instruction);
         let causes = match &effect {

@@ -3,7 +3,8 @@
 mod grid;
 mod prune;
 
-use crate::ir::{Body, Module, Operand, ParseError, Statement};
+use crate::analysis::is_hint;
+use crate::ir::{Body, Function, Module, Operand, ParseError, Statement};
 
 /// Why a kernel could not be rewritten.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -31,6 +32,7 @@ pub fn for_part(module: &Module, kernel: &str) -> Result<Module, RewriteError> {
         .iter_mut()
         .filter(|function| function.is_defined())
     {
+        drop_hints(function)?;
         if function.name == kernel {
             grid::take_from_params(function)?;
         } else if grid::is_read_by(function.body()?) {
@@ -38,6 +40,15 @@ pub fn for_part(module: &Module, kernel: &str) -> Result<Module, RewriteError> {
         }
     }
     Ok(part)
+}
+
+/// A prefetch may name bytes that the part never reads, and that its device does not hold.
+fn drop_hints(function: &mut Function) -> Result<(), ParseError> {
+    let mut body = function.body()?.clone();
+    body.statements
+        .retain(|statement| !matches!(statement, Statement::Instruction(it) if is_hint(it)));
+    function.set_body(body);
+    Ok(())
 }
 
 /// Visits every operand of a body that holds no others.

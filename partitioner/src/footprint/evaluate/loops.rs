@@ -121,8 +121,20 @@ impl Evaluator<'_> {
         [self.within(&first, &at_start), self.within(&next, &later)].concat()
     }
 
+    /// What is left of `first` after any number of shifts to the right.
+    pub(super) fn shrunk(&mut self, first: ValueId, bits: u32) -> Affine {
+        let cases = self.interpreted(first, true);
+        let bounds = cases.iter().filter_map(|case| self.bounds(case));
+        match bounds.reduce(Interval::hull) {
+            Some(Interval { min: 0.., max }) => {
+                self.solver.variable(Interval::new(0, max), Kind::Data)
+            }
+            _ => self.unknown(bits),
+        }
+    }
+
     fn iterations(&mut self, test: &ExitTest, entry: &Condition) -> Option<Iterations> {
-        let guesses = self.guess(test, entry)?;
+        let mut guesses = self.guess(test, entry)?;
         let open = self
             .solver
             .variable(Interval::new(0, UNBOUNDED), Kind::Counter);
@@ -154,19 +166,28 @@ impl Evaluator<'_> {
                 .guards()
                 .iter()
                 .all(|guard| self.solver.implies(guard, counter.clone() - last));
-        if always_finishes {
+        let is_exact = always_finishes
+            || test.is_only_exit
+                && guesses
+                    .iter()
+                    .all(|guess| self.rules_out(&leaving, guess, &counter));
+        // Code after an outer loop with several exits forgets where the loops inside it stopped.
+        if is_exact && entry.guards().iter().any(|guard| guard.is_exact) {
             counter
                 .atoms()
                 .for_each(|atom| self.solver.set_kind(atom, Kind::FullCounter));
         }
+        for guess in &mut guesses {
+            guess.guard.is_exact = is_exact;
+        }
+        let condition = match always_finishes {
+            true => entry.clone(),
+            false => self.reached(&guesses, entry, &counter),
+        };
         Some(Iterations {
             counter,
             last,
-            condition: if always_finishes {
-                entry.clone()
-            } else {
-                condition
-            },
+            condition,
             depends_on_data: guesses
                 .iter()
                 .any(|it| self.solver.kind_of(&it.margin) == Kind::Data),
@@ -242,6 +263,15 @@ impl Evaluator<'_> {
             }
         }
         guards.into_iter().flatten().collect()
+    }
+
+    /// Whether no thread leaves the loop while the guess allows it another iteration.
+    fn rules_out(&mut self, leaving: &Condition, guess: &Guess, counter: &Affine) -> bool {
+        let stops = -guess.continues_after(counter.clone()) - 1;
+        leaving
+            .guards()
+            .iter()
+            .all(|guard| self.solver.implies(&guard.and(&guess.guard), stops.clone()))
     }
 
     /// Whether the guess allows the next iteration wherever `staying` holds.

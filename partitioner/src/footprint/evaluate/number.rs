@@ -83,6 +83,7 @@ impl Evaluator<'_> {
             } => match recurrence {
                 Recurrence::Step(step) => self.induction(first, step, bits),
                 Recurrence::Delayed(inputs) => self.delayed(first, next[0], inputs),
+                Recurrence::Shrinking => always(self.shrunk(first, bits)),
                 Recurrence::Unknown => always(self.unknown(bits)),
             },
             _ => always(self.unknown(bits)),
@@ -100,9 +101,10 @@ impl Evaluator<'_> {
         for (value, condition) in &ways {
             let number = self.number(*value);
             // The conditions would only repeat the context, unless they say where a loop stopped.
-            let has_no_counter = number
-                .iter()
-                .all(|case| self.solver.kind_of(&case.form) == Kind::Index);
+            let has_no_counter = number.iter().all(|case| {
+                let mut forms = self.solver.forms_of(&case.guard).chain([&case.form]);
+                forms.all(|form| self.solver.kind_of(form) == Kind::Index)
+            });
             if ways.len() == 1 && has_no_counter {
                 return number.to_vec();
             }

@@ -45,7 +45,7 @@ impl Budget {
 pub enum Kind {
     /// A thread or block index. It takes every value of its range.
     Index,
-    /// The counter of a loop that always runs through its range.
+    /// The counter of a loop that runs every iteration that its guards allow.
     FullCounter,
     /// The counter of a loop that may stop early.
     Counter,

@@ -156,6 +156,26 @@ impl System {
         Some(self)
     }
 
+    /// A box within the system, if trimming the variable with the largest stride leaves one. That
+    /// takes the ragged last round off a grid-stride loop.
+    pub fn inner_box(mut self, budget: &Budget) -> Option<Self> {
+        let column = (0..self.ranges.len()).max_by_key(|&it| self.form.factors[it].abs())?;
+        for row in &self.rows {
+            let (excess, factor) = (-row.range(&self.ranges).min, row.factors[column]);
+            if excess <= 0 {
+                continue;
+            }
+            let trim = (excess - 1).checked_div(factor.abs())? + 1;
+            let range = &mut self.ranges[column];
+            match factor > 0 {
+                _ if trim > range.span() => return None,
+                true => range.min += trim,
+                false => range.max -= trim,
+            }
+        }
+        self.simplified(budget)
+    }
+
     /// Narrows each variable by each constraint, and drops the constraints that this makes true.
     fn narrow(&mut self) -> Option<bool> {
         let mut changed = false;

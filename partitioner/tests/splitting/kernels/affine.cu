@@ -282,3 +282,31 @@ KERNEL(gemm_tiled) {
     }
     if (x < w && y < h) out[y * w + x] = sum;
 }
+
+KERNEL(copying_its_border) {
+    if (X >= w || Y >= h) return;
+    int i = Y * w + X;
+    if (X == 0 || Y == 0 || X == w - 1 || Y == h - 1) out[i] = in[i];
+    else out[i] = in[i - 1] + in[i + 1] + in[i - w] + in[i + w];
+}
+
+KERNEL(chunk_per_block) {
+    int each = (w + gridDim.x - 1) / gridDim.x, first = blockIdx.x * each, end = min(first + each, w);
+    for (int i = first + threadIdx.x; i < end; i += blockDim.x) out[i] = in[i];
+}
+
+KERNEL(reducing_in_place) {
+    float *mine = out + blockIdx.x * blockDim.x;
+    for (int stride = blockDim.x / 2; stride > 0; stride >>= 1) {
+        if (threadIdx.x < stride) mine[threadIdx.x] += mine[threadIdx.x + stride];
+        __syncthreads();
+    }
+}
+
+KERNEL(marching_through_planes) {
+    if (X < 1 || Y < 1 || X >= w - 1 || Y >= h - 1) return;
+    for (int z = 1; z < d - 1; z++) {
+        int i = (z * h + Y) * w + X;
+        out[i] = in[i - 1] + in[i + 1] + in[i - w] + in[i + w] + in[i - w * h] + in[i + w * h];
+    }
+}
