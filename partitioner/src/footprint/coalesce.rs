@@ -9,7 +9,7 @@ pub const MAX_RUNS: u64 = 1 << 16;
 /// More regions than this give way to their hull.
 const MAX_REGIONS: usize = 64;
 /// A gap this small is not worth an entry in the directory.
-const SMALL_GAP: u64 = 64;
+pub const SMALL_GAP: u64 = 64;
 
 /// The same bytes, with ranges that touch joined and regions inside others dropped.
 pub fn joined(mut regions: Vec<Region>) -> Vec<Region> {

@@ -5,6 +5,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 use troika_ptx::analysis::AccessKind;
 
+use super::coalesce::SMALL_GAP;
 use super::solver::{Affine, Atom, Budget, Guard, Interval, Kind, Solver, System, gcd};
 use crate::Region;
 
@@ -119,9 +120,10 @@ impl Pattern {
                     run: inner.span() + bytes,
                     pitch,
                 };
-                let covered = (all.span() / pitch + 1) * runs.run;
-                if runs.run < pitch && best.is_none_or(|(least, _)| covered < least) {
-                    best = Some((covered, runs));
+                // Runs have a price, or one field of every struct would beat a part's share of them.
+                let cost = (all.span() / pitch + 1) * (runs.run + i128::from(SMALL_GAP));
+                if runs.run < pitch && best.is_none_or(|(least, _)| cost < least) {
+                    best = Some((cost, runs));
                 }
             }
             reach += stride * span;

@@ -417,3 +417,12 @@ fn an_unrolled_march_through_planes_reads_only_its_rows_and_their_halo() {
         assert!(runs().all(|run| !far_rows.may_overlap(&Region::contiguous(run))));
     }
 }
+
+#[test]
+fn a_grid_stride_loop_over_one_field_owns_its_share_of_the_structs() {
+    let launch = Launch::new([8, 1, 1], [128, 1, 1], [100 * 1024, 0, 0]);
+    for footprint in seconds(&launch, "grid_stride_over_one_field") {
+        let share = Region::strided(OUT + 512 * 24, 511 * 24 + 4, 1024 * 24, 100);
+        assert_eq!(footprint.may_write, [share]);
+    }
+}

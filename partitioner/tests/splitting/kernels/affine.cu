@@ -310,3 +310,7 @@ KERNEL(marching_through_planes) {
         out[i] = in[i - 1] + in[i + 1] + in[i - w] + in[i + w] + in[i - w * h] + in[i + w * h];
     }
 }
+
+KERNEL(grid_stride_over_one_field) {
+    for (int i = X; i < w; i += gridDim.x * blockDim.x) out[6 * i] += in[i];
+}
