@@ -37,6 +37,7 @@ pub(crate) fn get(Attribute(attribute): Attribute) -> Result<i32> {
         83 | 86 | 89 => 1, // managed memory, coherent with the host
         87 => 2,           // single to double precision speed
         90 => 1,           // preemption
+        95 => 1,           // cooperative launch
         97 => MAX_SHARED_BYTES,
         102 | 115 => 1, // virtual memory; pools
         106 => BLOCKS_PER_MULTIPROCESSOR,

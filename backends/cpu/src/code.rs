@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
 use troika_core::backend::{self, FunctionAttribute, FunctionSetting, Handle, Launch, Variable};
-use troika_core::{Code, Error, Image, LaunchShape, PtxError, Result};
+use troika_core::{Code, Error, Image, PtxError, Result};
 use troika_ptx::{ImageError, ir};
 
 use crate::attributes::{
@@ -14,8 +14,8 @@ use crate::attributes::{
     SHARED_BYTES_PER_MULTIPROCESSOR, THREADS_PER_MULTIPROCESSOR,
 };
 use crate::context::Context;
-use crate::cores::Cores;
-use crate::engine::{EngineError, Fault, Kernel, Program};
+use crate::engine::{EngineError, Program};
+use crate::launch::{Compiled, Place, Prepared};
 
 /// The image's PTX, or why `subject` cannot run without it.
 fn ptx(image: &Image, subject: &str) -> Result<Arc<ir::Module>> {
@@ -34,7 +34,7 @@ fn ptx(image: &Image, subject: &str) -> Result<Arc<ir::Module>> {
     })
 }
 
-fn engine_error(error: EngineError) -> Error {
+pub(crate) fn engine_error(error: EngineError) -> Error {
     let code = match error {
         EngineError::NoCompiler { .. } => Code::JIT_COMPILER_NOT_FOUND,
         EngineError::Unsupported { .. } => Code::NOT_SUPPORTED,
@@ -91,7 +91,7 @@ impl backend::Library for Library {
 
 pub(crate) struct Module {
     handle: Handle,
-    device: Arc<str>,
+    place: Place,
     ptx: Arc<ir::Module>,
     program: Program,
 }
@@ -101,7 +101,7 @@ impl Module {
         let ptx = ptx(image, "a module")?;
         Ok(Self {
             handle: Handle::unique(),
-            device: Arc::clone(&context.device),
+            place: context.place(),
             program: Program::load(Arc::clone(&ptx)).map_err(engine_error)?,
             ptx,
         })
@@ -128,7 +128,7 @@ impl backend::Module for Module {
             carveout: AtomicI32::new(-1),
             compiled: Arc::new(Compiled {
                 kernel,
-                device: Arc::clone(&self.device),
+                place: self.place.clone(),
             }),
         }))
     }
@@ -142,11 +142,6 @@ impl backend::Module for Module {
         let bytes = bytes as u64;
         Ok(Variable { address, bytes })
     }
-}
-
-struct Compiled {
-    kernel: Kernel,
-    device: Arc<str>,
 }
 
 pub(crate) struct Function {
@@ -166,27 +161,19 @@ impl Function {
     }
 
     pub fn prepare(&self, launch: &Launch<'_>) -> Result<Prepared> {
-        if let Some(attribute) = launch
-            .attributes
-            .iter()
-            .find(|attribute| !attribute.is_hint())
-        {
-            return Err(Code::NOT_SUPPORTED.because(format!(
-                "cooperative and cluster launches (launch attribute {}) are not supported on {} yet.\n\
-                 Use --devices nvidia.",
-                attribute.id, self.compiled.device
-            )));
-        }
         Code::INVALID_VALUE.unless(
             launch.threads_per_block() <= self.compiled.kernel.max_threads_per_block().into()
                 && i64::from(launch.shared_bytes) <= self.max_dynamic_shared.load(Relaxed).into(),
         )?;
-        Ok(Prepared {
-            compiled: Arc::clone(&self.compiled),
-            shape: launch.shape,
-            shared_bytes: launch.shared_bytes,
-            params: launch.params.to_vec(),
-        })
+        let (threads, shared_bytes) = (
+            launch.threads_per_block() as i32,
+            launch.shared_bytes.into(),
+        );
+        Prepared::new(
+            &self.compiled,
+            launch,
+            backend::Function::max_active_blocks(self, threads, shared_bytes, 0)?,
+        )
     }
 }
 
@@ -250,33 +237,5 @@ impl backend::Function for Function {
         let by_shared =
             SHARED_BYTES_PER_MULTIPROCESSOR / (self.static_shared + shared_bytes as i32).max(1);
         Ok(by_threads.min(by_shared).min(BLOCKS_PER_MULTIPROCESSOR))
-    }
-}
-
-/// A checked launch that owns its parameters.
-pub(crate) struct Prepared {
-    compiled: Arc<Compiled>,
-    shape: LaunchShape,
-    shared_bytes: u32,
-    params: Vec<u8>,
-}
-
-impl Prepared {
-    pub fn run(self, cores: &Cores) -> Result<()> {
-        let LaunchShape { grid, block } = self.shape;
-        // SAFETY: the launch fits the kernel's limits, and the program vouches for its pointers.
-        let outcome = cores.with_pool(|pool| unsafe {
-            self.compiled
-                .kernel
-                .run(pool, grid, block, self.shared_bytes, &self.params)
-        })?;
-        outcome.map_err(|fault| {
-            let code = match fault {
-                Fault::Assert { .. } => Code::ASSERT,
-                Fault::Launch { .. } => Code::INVALID_VALUE,
-                _ => Code::LAUNCH_FAILED,
-            };
-            code.because(format!("on {}, {fault}", self.compiled.device))
-        })
     }
 }

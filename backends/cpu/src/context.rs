@@ -10,6 +10,7 @@ use troika_core::{Code, Image, Result};
 
 use crate::code::Module;
 use crate::cores::Cores;
+use crate::launch::Place;
 use crate::memory::Memory;
 use crate::progress::{Event, Health, Progress};
 use crate::queue::Queue;
@@ -41,6 +42,14 @@ impl Context {
             health,
             queues: Mutex::default(),
             settings: Mutex::default(),
+        }
+    }
+
+    pub fn place(&self) -> Place {
+        Place {
+            device: Arc::clone(&self.device),
+            group: self.group,
+            multiprocessors: self.cores.threads() as u64,
         }
     }
 

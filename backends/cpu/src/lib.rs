@@ -10,6 +10,7 @@ mod context;
 mod cores;
 mod device;
 pub mod engine;
+mod launch;
 mod memory;
 mod progress;
 mod queue;

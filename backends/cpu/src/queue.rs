@@ -8,8 +8,9 @@ use crossbeam::channel::{Sender, bounded};
 use troika_core::backend::{self, Copy, Fill, Handle, HostCall, Launch};
 use troika_core::{Code, Result, Rows};
 
-use crate::code::{Function, Prepared};
+use crate::code::Function;
 use crate::cores::Cores;
+use crate::launch::Prepared;
 use crate::memory;
 use crate::progress::{Event, Health, Progress, Stamp};
 

@@ -7,7 +7,7 @@ use troika_ptx::lower::cpu::abi::{Context, Status, WARP, Wait};
 use super::barrier::Barrier;
 use super::buffer::Buffer;
 use super::fragment::{Fragment, ones};
-use super::kernel::{Launch, coordinates};
+use super::launch::{Launch, coordinates};
 use super::system::{self, Mailbox};
 use super::{Fault, meeting};
 
@@ -34,23 +34,29 @@ pub(super) struct Worker<'a> {
     meetings: Vec<Vec<Fragment>>,
     /// Frames to use again.
     spare: Vec<Fragment>,
+    /// A fragment has just given up its turn.
+    polled: bool,
 }
 
 impl<'a> Worker<'a> {
     pub fn new(launch: &'a Launch<'a>) -> Result<Self, Fault> {
         let (kernel, lowered) = (launch.kernel, &launch.kernel.lowered);
-        let threads = launch.block.iter().product::<u32>() as usize;
+        let request = launch.request;
+        let threads = request.block.iter().product::<u32>() as usize;
         let mut warps = vec![(0, [[0; WARP]; 3]); threads.div_ceil(WARP)];
         // Idle lanes get indices too: they run on, so addresses stay regular to the end of the warp.
         for thread in 0..warps.len() * WARP {
             let (lanes, tid) = &mut warps[thread / WARP];
             *lanes |= u32::from(thread < threads) << (thread % WARP);
-            for (axis, coordinate) in tid.iter_mut().zip(coordinates(thread as u64, launch.block)) {
+            for (axis, coordinate) in tid
+                .iter_mut()
+                .zip(coordinates(thread as u64, request.block))
+            {
                 axis[thread % WARP] = coordinate;
             }
         }
         let shared_bytes =
-            lowered.dynamic_shared_offset + launch.dynamic_shared as usize + SHARED_SLACK;
+            lowered.dynamic_shared_offset + request.dynamic_shared as usize + SHARED_SLACK;
         let shared = kernel.allocate(shared_bytes)?;
         let context = Context {
             params: launch.params.address(),
@@ -59,11 +65,16 @@ impl<'a> Worker<'a> {
             shared_bytes: shared_bytes as u64,
             local: 0,
             tid: 0,
-            ntid: launch.block,
+            guard_table: request
+                .guard
+                .map_or(0, |guard| guard.table.as_ptr().expose_provenance() as u64),
+            guard_bit: request.guard.map_or(0, |guard| 1 << guard.bit),
+            grid_workspace: launch.workspace.as_ref().map_or(0, Buffer::address),
+            ntid: request.block,
             ctaid: [0; 3],
-            nctaid: launch.grid,
+            nctaid: request.grid,
             warp: 0,
-            dynamic_shared_bytes: launch.dynamic_shared,
+            dynamic_shared_bytes: request.dynamic_shared,
             split: system::split,
             system_call: system::call,
             clock: system::clock,
@@ -82,15 +93,11 @@ impl<'a> Worker<'a> {
             barriers: Default::default(),
             busy_barriers: 0,
             spare: Vec::new(),
+            polled: false,
         })
     }
 
-    /// After an error, or a fault in another thread, the worker must not be used again.
-    ///
-    /// # Safety
-    ///
-    /// As for [`super::Kernel::run`].
-    pub unsafe fn run_block(&mut self, block: [u32; 3]) -> Result<(), Fault> {
+    pub fn start(&mut self, block: [u32; 3]) {
         self.context.ctaid = block;
         for (warp, (lanes, _)) in self.warps.iter().enumerate() {
             let frame_bytes = self.launch.kernel.lowered.frame_bytes;
@@ -104,23 +111,36 @@ impl<'a> Worker<'a> {
             self.alive[warp] = *lanes;
             self.ready.push_back(fragment);
         }
+    }
+
+    /// Runs the block until some of its threads have polled memory for a while, or to its end.
+    /// Returns whether it has more to do. After an error, or a fault in another thread, the worker
+    /// must not be started again.
+    ///
+    /// # Safety
+    ///
+    /// As for [`super::Kernel::run`].
+    pub unsafe fn advance(&mut self) -> Result<bool, Fault> {
         while let Some(mut fragment) = self.ready.pop_front() {
             if self.launch.fault.get().is_some() {
-                return Ok(());
+                return Ok(false);
             }
             if fragment.lanes() != self.alive[fragment.warp] {
                 self.reunite(&mut fragment);
             }
             // SAFETY: passed on from the caller.
             unsafe { self.resume(fragment)? };
+            if std::mem::take(&mut self.polled) {
+                return Ok(true);
+            }
         }
         if self.alive.iter().any(|lanes| *lanes != 0) {
             return Err(Fault::Deadlock {
                 kernel: self.launch.kernel.name.clone(),
-                block,
+                block: self.context.ctaid,
             });
         }
-        Ok(())
+        Ok(false)
     }
 
     /// Joins to `fragment` the other ready lanes of its warp that are at the same point.
@@ -148,6 +168,13 @@ impl<'a> Worker<'a> {
         match status {
             Status::Finished => self.spare.push(fragment),
             Status::Parked => self.file(fragment)?,
+            Status::Forbidden => {
+                return Err(Fault::Forbidden {
+                    kernel: kernel.name.clone(),
+                    block: self.context.ctaid,
+                    address: fragment.header().values[0],
+                });
+            }
             Status::Trapped | Status::BadCall => return Err(self.fault(status)),
         }
         while let Some(fragment) = self.mailbox.take_split() {
@@ -170,7 +197,10 @@ impl<'a> Worker<'a> {
     fn file(&mut self, fragment: Fragment) -> Result<(), Fault> {
         self.alive[fragment.warp] |= fragment.lanes();
         match self.launch.kernel.lowered.points[fragment.header().point as usize].wait {
-            Wait::Turn => self.ready.push_back(fragment),
+            Wait::Turn => {
+                self.polled = true;
+                self.ready.push_back(fragment);
+            }
             Wait::Warp => self.meetings[fragment.warp].push(fragment),
             Wait::Barrier { waits } => {
                 let number = fragment.header().barrier as usize;

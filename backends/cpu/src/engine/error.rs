@@ -56,6 +56,15 @@ pub enum Fault {
          to recursion, which the CPU does not support"
     )]
     BadCall { kernel: String, block: [u32; 3] },
+    #[error("`{kernel}` accessed {address:#x} in block {block:?}")]
+    Forbidden {
+        kernel: String,
+        block: [u32; 3],
+        address: u64,
+    },
+    /// The guarded form of the kernel could not be built.
+    #[error(transparent)]
+    Build(#[from] EngineError),
     #[error("`{kernel}` cannot be launched: {cause}")]
     Launch { kernel: String, cause: String },
 }

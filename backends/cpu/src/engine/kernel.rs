@@ -1,22 +1,18 @@
-//! A compiled kernel, and the spreading of its grid over threads.
+//! A compiled kernel.
 
-use std::ffi::{c_int, c_void};
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use troika_ptx::ir::{FunctionId, Module};
 use troika_ptx::lower::cpu::{self, Lowered};
 
-use super::block::Worker;
 use super::buffer::Buffer;
 use super::cache::Code;
+use super::launch::{Launch, Request};
 use super::program::Variables;
 use super::{EngineError, Fault};
 
 const MAX_THREADS_PER_BLOCK: u32 = 1024;
-/// Each thread takes its share of a grid in about this many pieces, so that all finish together.
-const PIECES_PER_THREAD: u64 = 32;
 
 /// A kernel that is ready to run. It keeps its code and its program's variables alive.
 #[derive(Clone)]
@@ -32,21 +28,13 @@ pub(super) struct Compiled {
     params: Vec<Range<usize>>,
     max_threads: u32,
     required_block: Option<[u32; 3]>,
-    _variables: Arc<Variables>,
+    module: Arc<Module>,
+    id: FunctionId,
+    variables: Arc<Variables>,
+    guarded: OnceLock<Result<Kernel, EngineError>>,
 }
 
-/// What the threads that run one grid share.
-pub(super) struct Launch<'a> {
-    pub kernel: &'a Compiled,
-    pub grid: [u32; 3],
-    pub block: [u32; 3],
-    pub dynamic_shared: u32,
-    pub params: Buffer,
-    /// The first fault, which stops every thread.
-    pub fault: OnceLock<Fault>,
-}
-
-fn volume(sizes: &[u32]) -> u64 {
+pub(super) fn volume(sizes: &[u32]) -> u64 {
     sizes
         .iter()
         .fold(1, |volume, size| volume.saturating_mul(u64::from(*size)))
@@ -54,12 +42,20 @@ fn volume(sizes: &[u32]) -> u64 {
 
 impl Kernel {
     pub(super) fn build(
-        module: &Module,
+        module: &Arc<Module>,
         id: FunctionId,
         variables: &Arc<Variables>,
     ) -> Result<Self, EngineError> {
+        Self::compile(module, id, variables, cpu::lower(module, id)?)
+    }
+
+    fn compile(
+        module: &Arc<Module>,
+        id: FunctionId,
+        variables: &Arc<Variables>,
+        mut lowered: Lowered,
+    ) -> Result<Self, EngineError> {
         let function = module.function(id);
-        let mut lowered = cpu::lower(module, id)?;
         let code = Code::of(&function.name, &std::mem::take(&mut lowered.llvm))?;
         let addresses = lowered.variables.iter().map(|id| {
             variables[id.index()]
@@ -80,7 +76,10 @@ impl Kernel {
             max_threads: limit.min(MAX_THREADS_PER_BLOCK.into()) as u32,
             required_block: required
                 .map(|sizes| [0, 1, 2].map(|axis| sizes.get(axis).copied().unwrap_or(1))),
-            _variables: Arc::clone(variables),
+            module: Arc::clone(module),
+            id,
+            variables: Arc::clone(variables),
+            guarded: OnceLock::new(),
         })))
     }
 
@@ -102,65 +101,41 @@ impl Kernel {
         self.0.max_threads
     }
 
-    /// Runs the grid on `pool`, and returns when it is done.
+    /// Whether the kernel can be launched so.
+    pub fn check(&self, request: &Request<'_>) -> Result<(), Fault> {
+        let checked = self.0.check(request.grid, request.block, request.params);
+        checked.map_err(|cause| self.0.cannot_launch(cause))
+    }
+
+    /// Runs the grid on `pool`, which must be otherwise idle if the launch is cooperative, and returns
+    /// when it is done. The first guarded launch compiles the kernel again.
     ///
     /// Blocks start in the order of their indices, so a block may wait for an earlier one.
     ///
     /// # Safety
     ///
-    /// The kernel's accesses are not checked. It must stay within its shared and local memory, and
-    /// every global address that it uses must be valid, and not borrowed by Rust, until this returns.
-    pub unsafe fn run(
-        &self,
-        pool: &rayon::ThreadPool,
-        grid: [u32; 3],
-        block: [u32; 3],
-        dynamic_shared: u32,
-        params: &[u8],
-    ) -> Result<(), Fault> {
-        let kernel = &*self.0;
-        kernel
-            .check(grid, block, params)
-            .map_err(|cause| kernel.cannot_launch(cause))?;
-        // A copy, as the kernel may take a parameter's address and rely on its alignment.
-        let mut aligned = kernel.allocate(params.len())?;
-        aligned.fill(params);
-        let launch = Launch {
-            kernel,
-            grid,
-            block,
-            dynamic_shared,
-            params: aligned,
-            fault: OnceLock::new(),
+    /// The kernel must stay within its shared and local memory. Every global address that it uses
+    /// must be valid, and not borrowed by Rust, until this returns, unless the guard forbids it.
+    pub unsafe fn run(&self, pool: &rayon::ThreadPool, request: &Request<'_>) -> Result<(), Fault> {
+        self.check(request)?;
+        let kernel = match request.guard {
+            Some(_) => self.guarded()?,
+            None => self,
         };
+        // SAFETY: passed on from the caller.
+        unsafe { Launch::new(&kernel.0, request)?.run(pool) }
+    }
 
-        let (blocks, next) = (volume(&grid), AtomicU64::new(0));
-        let threads = blocks.min(pool.current_num_threads() as u64);
-        let piece = (blocks / (threads * PIECES_PER_THREAD)).max(1);
-        let work = || -> Result<(), Fault> {
-            default_floating_point();
-            let mut worker = Worker::new(&launch)?;
-            loop {
-                let first = next.fetch_add(piece, Relaxed);
-                for index in first..first + piece {
-                    if index >= blocks || launch.fault.get().is_some() {
-                        return Ok(());
-                    }
-                    // SAFETY: the caller vouches for the kernel's accesses.
-                    unsafe { worker.run_block(coordinates(index, grid))? };
-                }
-            }
-        };
-        let task = || {
-            if let Err(fault) = work() {
-                launch.fault.get_or_init(|| fault);
-            }
-        };
-        pool.scope(|scope| {
-            (1..threads).for_each(|_| scope.spawn(|_| task()));
-            task();
-        });
-        launch.fault.into_inner().map_or(Ok(()), Err)
+    fn guarded(&self) -> Result<&Self, EngineError> {
+        let Compiled {
+            module,
+            id,
+            variables,
+            guarded,
+            ..
+        } = &*self.0;
+        let build = || Self::compile(module, *id, variables, cpu::lower_guarded(module, *id)?);
+        guarded.get_or_init(build).as_ref().map_err(Clone::clone)
     }
 }
 
@@ -198,25 +173,4 @@ impl Compiled {
         Buffer::zeroed(bytes, 1024)
             .ok_or_else(|| self.cannot_launch(format!("the host has no room for {bytes} bytes")))
     }
-}
-
-/// The x, y and z of the item at `index`, where x varies fastest.
-pub(super) fn coordinates(index: u64, sizes: [u32; 3]) -> [u32; 3] {
-    let [width, height, _] = sizes.map(u64::from);
-    [
-        index % width,
-        index / width % height,
-        index / width / height,
-    ]
-    .map(|coordinate| coordinate as u32)
-}
-
-/// A thread inherits its creator's rounding mode and flushing of subnormals, which a program built
-/// with `-ffast-math` has turned on.
-fn default_floating_point() {
-    unsafe extern "C" {
-        fn fesetenv(environment: *const c_void) -> c_int;
-    }
-    // SAFETY: the address -1 is `FE_DFL_ENV`, and that is the environment that Rust assumes.
-    unsafe { fesetenv(std::ptr::without_provenance(usize::MAX)) };
 }

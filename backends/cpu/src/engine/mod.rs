@@ -13,6 +13,7 @@ mod clang;
 mod error;
 mod fragment;
 mod kernel;
+mod launch;
 mod meeting;
 mod printf;
 mod program;
@@ -20,4 +21,5 @@ mod system;
 
 pub use error::{EngineError, Fault};
 pub use kernel::Kernel;
+pub use launch::{Guard, Request};
 pub use program::Program;

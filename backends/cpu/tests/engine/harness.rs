@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
-use troika_cpu::engine::{Fault, Kernel, Program};
+use troika_cpu::engine::{Fault, Kernel, Program, Request};
 
 pub const HEADER: &str = ".version 8.0\n.target sm_80\n.address_size 64\n";
 
@@ -44,14 +44,31 @@ pub fn launch(
     block: [u32; 3],
     params: &[u64],
 ) -> Result<(), Fault> {
+    submit(
+        kernel,
+        Request {
+            grid,
+            block,
+            ..Request::default()
+        },
+        params,
+    )
+}
+
+pub fn submit(kernel: &Kernel, request: Request<'_>, params: &[u64]) -> Result<(), Fault> {
     static POOL: LazyLock<ThreadPool> =
         LazyLock::new(|| ThreadPoolBuilder::new().num_threads(3).build().unwrap());
     let bytes: Vec<u8> = params
         .iter()
         .flat_map(|param| param.to_le_bytes())
         .collect();
+    let request = Request {
+        dynamic_shared: 4096,
+        params: &bytes,
+        ..request
+    };
     // SAFETY: each test passes buffers that are large enough for its kernel, and live.
-    unsafe { kernel.run(&POOL, grid, block, 4096, &bytes) }
+    unsafe { kernel.run(&POOL, &request) }
 }
 
 /// A fixed sequence (SplitMix64), so that a failure repeats and the kernels stay in the cache.

@@ -2,6 +2,7 @@
 
 mod control_flow;
 mod cuda;
+mod guard;
 mod harness;
 mod instructions;
 mod loading;

@@ -12,6 +12,11 @@ pub use crate::lower::flatten::SystemCall;
 
 pub const WARP: usize = 32;
 
+/// Each word of [`Context::guard_table`] stands for the addresses that differ only in this many low bits.
+pub const GUARD_GRANULE_BITS: u32 = 21;
+/// Enough words for 48 bits of addresses.
+pub const GUARD_WORDS: usize = 1 << (48 - GUARD_GRANULE_BITS);
+
 /// The symbol of the [`Entry`]. It is the same for every kernel, so equal code has equal text.
 pub const ENTRY: &str = "troika_kernel";
 
@@ -29,6 +34,8 @@ pub enum Status {
     Trapped,
     /// A call through a pointer was recursive, or the pointer was not to a function of that type.
     BadCall,
+    /// A guarded access was not made. Its address is the first of [`Header::values`].
+    Forbidden,
 }
 
 /// What a warp can see of its launch. Addresses are host addresses.
@@ -43,6 +50,11 @@ pub struct Context {
     pub local: u64,
     /// A `[[u32; WARP]; 3]`: the x, y and z of `%tid` in each lane.
     pub tid: u64,
+    /// For a guarded kernel: [`GUARD_WORDS`] words, in which `guard_bit` keeps it out of a granule.
+    pub guard_table: u64,
+    pub guard_bit: u64,
+    /// The memory on which a cooperative launch counts arrivals at its barrier; 0 in any other.
+    pub grid_workspace: u64,
     pub ntid: [u32; 3],
     pub ctaid: [u32; 3],
     pub nctaid: [u32; 3],

@@ -23,6 +23,7 @@ pub(super) struct Emitter<'a> {
     pub liveness: &'a Liveness,
     pub divergence: &'a Divergence,
     pub strides: Vec<Stride>,
+    pub guarded: bool,
     pub context: Value,
     pub frame: Value,
     /// The registers that outlive a block.
@@ -47,6 +48,7 @@ pub(super) fn emit(
     liveness: &Liveness,
     divergence: &Divergence,
     polls: &Blocks,
+    guarded: bool,
 ) -> Result<Lowered, Problem> {
     let b = Builder::default();
     let [context, frame, elsewhere] = [Ty::Ptr, Ty::Ptr, I32].map(|ty| b.fresh(ty.lanes(1)));
@@ -59,6 +61,7 @@ pub(super) fn emit(
             liveness,
             divergence,
             strides: stride::guess(graph),
+            guarded,
             context,
             frame,
             registers: FxHashMap::default(),

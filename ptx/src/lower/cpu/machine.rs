@@ -56,6 +56,7 @@ impl Machine for Emitter<'_> {
         let along = |field: usize, axis: &Axis| self.context_field(I32, field + 4 * *axis as usize);
         let lane_mask =
             |mask: fn(i64) -> i64| b.vector(I32, (0..LANES).map(|lane| mask(1 << lane)));
+        let workspace = || self.context_field(I64, offset_of!(Context, grid_workspace));
         let clock = || {
             b.call(
                 &self
@@ -82,6 +83,9 @@ impl Machine for Emitter<'_> {
                 "dynamic_smem_size" => {
                     self.context_field(I32, offset_of!(Context, dynamic_shared_bytes))
                 }
+                // Where cooperative groups look for the two halves of that address.
+                "envreg1" => b.lshr(workspace(), 32),
+                "envreg2" => workspace(),
                 "lanemask_eq" => lane_mask(|bit| bit),
                 "lanemask_lt" => lane_mask(|bit| bit - 1),
                 "lanemask_le" => lane_mask(|bit| 2 * bit - 1),
@@ -162,6 +166,7 @@ impl Machine for Emitter<'_> {
 
     fn atomic(&self, access: &Access, atomic: &Atomic, operands: &[Value]) -> Value {
         let b = self.b;
+        self.guard(access);
         let inputs = [&[self.addresses(access)], operands].concat();
         self.each_lane(&inputs, &[access.ty], |_, lane| {
             let (pointer, operands) = (b.pointer(lane[0]), &lane[1..]);

@@ -70,7 +70,7 @@ impl Emitter<'_> {
     }
 
     /// Whether every lane runs and each row has that stride, and a pointer to the start of each row.
-    fn rows(&self, at: Location, stride: i64) -> (Value, [Value; 2]) {
+    fn rows(&self, access: &Access, at: Location, stride: i64) -> (Value, [Value; 2]) {
         let b = self.b;
         let starts = b.shuffle(at.index, at.index, (0..LANES).map(|lane| lane / ROW * ROW));
         let steps = b.vector(
@@ -80,8 +80,10 @@ impl Emitter<'_> {
         let as_expected = b.pack_mask(b.compare("eq", at.index, b.add(starts, steps)));
         let pointers =
             [0, ROW].map(|lane| self.pointer_to(at.origin, b.lane(at.index, i64::from(lane))));
+        let regular = b.compare("eq", b.and(as_expected, self.active()), -1);
+        let bytes = stride * i64::from(ROW);
         (
-            b.compare("eq", b.and(as_expected, self.active()), -1),
+            self.unless_forbidden(access, regular, pointers, bytes),
             pointers,
         )
     }
@@ -107,6 +109,9 @@ impl Emitter<'_> {
                 })
                 .collect()
         };
+        if at.index.lanes == 1 || Self::is_racy(access) {
+            self.guard(access);
+        }
         if at.index.lanes == 1 {
             return scalars(self.pointer_to(at.origin, at.index));
         }
@@ -117,6 +122,7 @@ impl Emitter<'_> {
             });
         }
         let gather = || {
+            self.guard(access);
             let origins = elements
                 .clone()
                 .map(|element| b.add(at.origin, element_offset(access, element)));
@@ -127,7 +133,7 @@ impl Emitter<'_> {
         let Some(stride) = self.expected_stride(access) else {
             return gather();
         };
-        let (regular, rows) = self.rows(at, stride);
+        let (regular, rows) = self.rows(access, at, stride);
         let by_rows = || {
             if stride == 0 {
                 let pairs = scalars(rows[0]).into_iter().zip(scalars(rows[1]));
@@ -164,12 +170,16 @@ impl Emitter<'_> {
             Vec::new()
         };
         let scatter = || {
+            self.guard(access);
             for (element, value) in (0..).zip(values) {
                 let origin = b.add(at.origin, element_offset(access, element));
                 self.scatter(Location { origin, ..at }, b.widen(*value, LANES));
             }
             Vec::new()
         };
+        if at.index.lanes == 1 || Self::is_racy(access) {
+            self.guard(access);
+        }
         if at.index.lanes == 1 {
             // When lanes store to one address, any one of them may win.
             let winner = b.trailing_zeros(self.active());
@@ -181,7 +191,7 @@ impl Emitter<'_> {
                 scalars(b.pointer(lane[0]), &lane[1..])
             });
         } else if let Some(stride @ 1..) = self.expected_stride(access) {
-            let (regular, rows) = self.rows(at, stride);
+            let (regular, rows) = self.rows(access, at, stride);
             let by_rows = || {
                 let mut joined: Vec<_> =
                     values.iter().map(|value| b.widen(*value, LANES)).collect();
@@ -216,7 +226,7 @@ impl Emitter<'_> {
         )
     }
 
-    fn masked(&self, operation: &str, data: Value, pointer: Value, mask: Value) -> Vec<Value> {
+    pub fn masked(&self, operation: &str, data: Value, pointer: Value, mask: Value) -> Vec<Value> {
         let (b, alignment) = (self.b, Value::int(I32, 1));
         let name = format!(
             "llvm.masked.{operation}.{}.{}",

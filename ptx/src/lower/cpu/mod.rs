@@ -9,6 +9,7 @@
 pub mod abi;
 mod control;
 mod divergence;
+mod guard;
 mod liveness;
 mod machine;
 mod memory;
@@ -40,12 +41,21 @@ pub struct Lowered {
 }
 
 pub fn lower(module: &Module, kernel: FunctionId) -> Result<Lowered, LowerError> {
+    lower_as(module, kernel, false)
+}
+
+/// The kernel with each global and generic access checked against [`abi::Context::guard_table`].
+pub fn lower_guarded(module: &Module, kernel: FunctionId) -> Result<Lowered, LowerError> {
+    lower_as(module, kernel, true)
+}
+
+fn lower_as(module: &Module, kernel: FunctionId, guarded: bool) -> Result<Lowered, LowerError> {
     let stages = || -> Result<Lowered, Problem> {
         let mut graph = flatten(module, kernel)?;
         let polls = order::arrange(&mut graph)?;
         let liveness = liveness::Liveness::of(&graph);
         let divergence = divergence::Divergence::of(&graph, &liveness, &polls);
-        control::emit(&graph, &liveness, &divergence, &polls)
+        control::emit(&graph, &liveness, &divergence, &polls, guarded)
     };
     stages().map_err(|problem| LowerError {
         kernel: module.function(kernel).name.clone(),

@@ -64,7 +64,7 @@ impl Emitter<'_> {
         self.b.load(shape, self.b.offset(self.frame, offset as i64))
     }
 
-    fn set_header(&self, offset: usize, value: Value) {
+    pub fn set_header(&self, offset: usize, value: Value) {
         self.b
             .store(value, self.b.offset(self.frame, offset as i64));
     }

@@ -1,0 +1,113 @@
+//! A launch, from its checks to the error that a fault in it becomes.
+
+use std::sync::Arc;
+
+use troika_core::backend::{Launch, LaunchAttribute};
+use troika_core::{Code, Error, LaunchShape, Result};
+
+use crate::access;
+use crate::code::engine_error;
+use crate::cores::Cores;
+use crate::engine::{Fault, Guard, Kernel, Request};
+
+/// The device that code is loaded on.
+#[derive(Clone)]
+pub(crate) struct Place {
+    pub device: Arc<str>,
+    pub group: u8,
+    pub multiprocessors: u64,
+}
+
+pub(crate) struct Compiled {
+    pub kernel: Kernel,
+    pub place: Place,
+}
+
+/// A checked launch that owns its parameters.
+pub(crate) struct Prepared {
+    compiled: Arc<Compiled>,
+    shape: LaunchShape,
+    shared_bytes: u32,
+    cooperative: bool,
+    params: Vec<u8>,
+}
+
+impl Prepared {
+    /// `occupancy` is how many of these blocks a multiprocessor is said to hold.
+    pub fn new(compiled: &Arc<Compiled>, launch: &Launch<'_>, occupancy: i32) -> Result<Self> {
+        let Place {
+            device,
+            multiprocessors,
+            ..
+        } = &compiled.place;
+        let mut cooperative = false;
+        for attribute in launch.attributes.iter().filter(|it| !it.is_hint()) {
+            if attribute.id != LaunchAttribute::COOPERATIVE.id {
+                return Err(Code::NOT_SUPPORTED.because(format!(
+                    "launch attribute {} (clusters, or events tied to a launch) is not supported on {device}.\n\
+                     Use --devices nvidia.",
+                    attribute.id
+                )));
+            }
+            cooperative = true;
+        }
+        let prepared = Self {
+            compiled: Arc::clone(compiled),
+            shape: launch.shape,
+            shared_bytes: launch.shared_bytes,
+            cooperative,
+            params: launch.params.to_vec(),
+        };
+        let checked = compiled.kernel.check(&prepared.request());
+        checked.map_err(|fault| prepared.error(fault))?;
+        let blocks: u64 = launch.shape.grid.map(u64::from).iter().product();
+        Code::COOPERATIVE_LAUNCH_TOO_LARGE
+            .unless(!cooperative || blocks <= occupancy as u64 * multiprocessors)?;
+        Ok(prepared)
+    }
+
+    fn request(&self) -> Request<'_> {
+        let bit = self.compiled.place.group;
+        let table = access::table_for(bit).and_then(|table| table.try_into().ok());
+        Request {
+            grid: self.shape.grid,
+            block: self.shape.block,
+            dynamic_shared: self.shared_bytes,
+            params: &self.params,
+            cooperative: self.cooperative,
+            guard: table.map(|table| Guard { table, bit }),
+        }
+    }
+
+    pub fn run(self, cores: &Cores) -> Result<()> {
+        let (kernel, request) = (&self.compiled.kernel, self.request());
+        // SAFETY: the launch fits the kernel's limits, and the program vouches for its pointers.
+        let outcome = cores.with_pool(|pool| unsafe { kernel.run(pool, &request) })?;
+        outcome.map_err(|fault| self.error(fault))
+    }
+
+    fn error(&self, fault: Fault) -> Error {
+        let device = &self.compiled.place.device;
+        let code = match fault {
+            Fault::Build(error) => return engine_error(error),
+            Fault::Forbidden { address, .. } => {
+                let owner = access::owner_of(address)
+                    .map_or("another device".to_owned(), |owner| format!("cpu:{owner}"));
+                return Code::ILLEGAL_ADDRESS.because(format!(
+                    "on {device}, {fault}, which is memory of {owner} that {device} has no access to.\n\
+                     Enable peer access on {device} with cudaDeviceEnablePeerAccess (for a pool, \
+                     cudaMemPoolSetAccess; for mapped memory, cuMemSetAccess), or copy the data."
+                ));
+            }
+            Fault::Assert { .. } => Code::ASSERT,
+            Fault::Launch { .. } => Code::INVALID_VALUE,
+            _ => Code::LAUNCH_FAILED,
+        };
+        code.because(format!("on {device}, {fault}"))
+    }
+}
+
+const _: () = assert!(
+    access::GRANULES == troika_ptx::lower::cpu::abi::GUARD_WORDS,
+    "kernels must index the table as it is filled"
+);
