@@ -174,6 +174,7 @@ impl Context {
         self.fault.write().take();
         self.peers.lock().clear();
         self.visitors.lock().clear();
+        self.free_staging();
         self.native.reset();
     }
 
@@ -183,7 +184,7 @@ impl Context {
 
     pub fn synchronize(self: &Arc<Self>) -> Result<()> {
         self.legacy_stream()?;
-        self.wait_for_work()
+        self.wait_for_own_work()
     }
 
     pub(crate) fn wait_for_work(&self) -> Result<()> {

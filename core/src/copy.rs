@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use troika_partitioner::{Extent, PeerPlanner, Place, Rows, Transfer};
+use smallvec::SmallVec;
+use troika_partitioner::{Crossing, Extent, Place, Rows, Transfer};
 use troika_topology::Route;
 
 use crate::backend::{Copy, Fill};
-use crate::executor::{Executor, HostEnds};
+use crate::executor::HostEnds;
 use crate::stream::Work;
+pub(crate) use crate::transit::PeerPipeline;
 use crate::{Code, Context, MemoryKind, Result, Stream};
 
 /// One end of a copy, as the program named it.
@@ -54,18 +56,66 @@ impl Located {
     }
 }
 
-/// A stream's lanes and staging buffers on other devices.
-pub(crate) struct PeerPipeline {
-    planner: PeerPlanner,
-    executor: Executor,
+/// The planes of a 3D copy.
+#[derive(Clone, Copy, Debug)]
+pub struct Planes {
+    pub depth: u64,
+    /// Bytes from one plane of the source to the next.
+    pub from_pitch: u64,
+    pub to_pitch: u64,
+}
+
+impl Planes {
+    const ONE: Self = Self {
+        depth: 1,
+        from_pitch: 0,
+        to_pitch: 0,
+    };
+
+    /// As few copies as do `first` in every plane.
+    fn copies(self, mut first: Copy) -> SmallVec<[Copy; 1]> {
+        let mut depth = self.depth;
+        let follows =
+            |rows: Rows, pitch| rows.pitch.checked_mul(first.extent.height) == Some(pitch);
+        if depth > 1 && first.extent.height == 1 {
+            (first.from.pitch, first.to.pitch) = (self.from_pitch, self.to_pitch);
+            first.extent.height = std::mem::replace(&mut depth, 1);
+        } else if follows(first.from, self.from_pitch) && follows(first.to, self.to_pitch) {
+            first.extent.height *= std::mem::replace(&mut depth, 1);
+        }
+        if [first.from.pitch, first.to.pitch] == [first.extent.width; 2] {
+            first.extent = Extent::linear(first.extent.bytes());
+            (first.from.pitch, first.to.pitch) = (first.extent.width, first.extent.width);
+        }
+        let plane = |z| {
+            let mut copy = first;
+            copy.from.start += z * self.from_pitch;
+            copy.to.start += z * self.to_pitch;
+            copy
+        };
+        (0..depth).map(plane).collect()
+    }
 }
 
 impl Stream {
     pub fn copy(&self, from: CopyEnd, to: CopyEnd, extent: Extent, wait: Wait) -> Result<()> {
-        if extent.width == 0 || extent.height == 0 {
+        self.copy_planes(from, to, extent, Planes::ONE, wait)
+    }
+
+    /// A 3D copy, whose first plane the ends name. It is one copy to `wait`, and to a link.
+    pub fn copy_planes(
+        &self,
+        from: CopyEnd,
+        to: CopyEnd,
+        extent: Extent,
+        planes: Planes,
+        wait: Wait,
+    ) -> Result<()> {
+        if extent.width == 0 || extent.height == 0 || planes.depth == 0 {
             return Ok(());
         }
-        let (source, target) = (self.locate(from, extent)?, self.locate(to, extent)?);
+        let source = self.locate_planes(from, extent, planes.depth, planes.from_pitch)?;
+        let target = self.locate_planes(to, extent, planes.depth, planes.to_pitch)?;
         let in_host = |end: &Located| matches!(end, Located::Pinned | Located::Pageable);
         let host_sees = |end: &Located| in_host(end) || matches!(end, Located::Managed);
         let blocks = match wait {
@@ -79,7 +129,7 @@ impl Stream {
             from_pageable: matches!(source, Located::Pageable) && !blocks,
             to_pageable: matches!(target, Located::Pageable) && !blocks,
         };
-        let issue = || self.route_copy(&copy, &source, &target);
+        let issue = || self.route_copies(&planes.copies(copy), &source, &target);
         match (source.owner(), target.owner()) {
             (Some(a), Some(b)) if wait == Wait::AsCudaDoes && !Arc::ptr_eq(a, b) => {
                 let mut contexts = vec![Arc::clone(a), Arc::clone(b)];
@@ -117,6 +167,28 @@ impl Stream {
         }
     }
 
+    fn locate_planes(
+        &self,
+        mut end: CopyEnd,
+        extent: Extent,
+        depth: u64,
+        pitch: u64,
+    ) -> Result<Located> {
+        let first = self.locate(end, extent)?;
+        if depth == 1 {
+            return Ok(first);
+        }
+        let width = end.rows.pitch * (extent.height - 1) + extent.width;
+        end.rows.pitch = pitch;
+        self.locate(
+            end,
+            Extent {
+                width,
+                height: depth,
+            },
+        )
+    }
+
     /// Finds what memory an end is, and checks that it stays inside it.
     fn locate(&self, end: CopyEnd, extent: Extent) -> Result<Located> {
         let Rows { start, pitch } = end.rows;
@@ -142,60 +214,55 @@ impl Stream {
         Ok(Located::Device(Arc::clone(&allocation.context)))
     }
 
-    fn route_copy(&self, copy: &Copy, source: &Located, target: &Located) -> Result<()> {
+    fn route_copies(&self, copies: &[Copy], source: &Located, target: &Located) -> Result<()> {
         let machine = &self.context.machine;
         let here = self.context.device;
         let [from, to] = [source, target].map(|end| end.owner().map_or(here, |c| c.device));
         if !(machine.linked(here, from) && machine.linked(here, to) && machine.linked(from, to)) {
-            return self.in_order(|| self.copy_on_owners(copy, source, target));
+            return self.in_order(|| self.copy_elsewhere(copies, [source, target]));
         }
-        let work = Work::Moves {
-            from: Some(copy.from.region(copy.extent)),
-            to: copy.to.region(copy.extent),
-        };
-        self.submit(work, |queue| queue.copy(copy))?;
-        if from != to && source.owner().is_some() && target.owner().is_some() {
-            machine
-                .counters
-                .count_transfer(Route::Direct, copy.extent.bytes());
+        let bytes = copies.iter().map(|copy| copy.extent.bytes()).sum();
+        let crosses = from != to && source.owner().is_some() && target.owner().is_some();
+        let mut arrival = None;
+        for (index, copy) in copies.iter().enumerate() {
+            let work = Work::Moves {
+                from: Some(copy.from.region(copy.extent)),
+                to: copy.to.region(copy.extent),
+            };
+            self.submit(work, |queue| {
+                if crosses && index == 0 {
+                    arrival = machine.depart(queue, Crossing { from, to, bytes })?;
+                }
+                queue.copy(copy)?;
+                let arrival = arrival.take_if(|_| index + 1 == copies.len());
+                arrival.map_or(Ok(()), |arrival| arrival.hold(queue))
+            })?;
+        }
+        if crosses {
+            machine.counters.count_transfer(Route::Direct, bytes);
         }
         Ok(())
     }
 
     /// Copies where this stream's device cannot reach both ends.
-    fn copy_on_owners(&self, copy: &Copy, source: &Located, target: &Located) -> Result<()> {
-        if self.queue.is_capturing() {
-            return Err(Code::NOT_SUPPORTED.because(
-                "a copy over a staged link cannot be captured into a graph.\n\
-                 Use --link direct, or copy outside the capture.",
-            ));
-        }
-        let machine = &self.context.machine;
-        let mut pipeline = self.peer_pipeline.lock();
-        let PeerPipeline { planner, executor } = pipeline.get_or_insert_with(|| {
-            let mut executor = Executor::new(machine);
-            executor.add_stream(self.id, &self.queue, &self.context.native);
-            let planner = PeerPlanner::new(self.id);
-            PeerPipeline { planner, executor }
+    fn copy_elsewhere(&self, copies: &[Copy], ends: [&Located; 2]) -> Result<()> {
+        let backend = self.context.mixed_backend();
+        let mut owners = ends.iter().filter_map(|end| end.owner());
+        let leaves_backend = owners.any(|owner| owner.mixed_backend() != backend);
+        // Only this stream's back end can touch what its vendor allocated.
+        let here = Located::Device(Arc::clone(&self.context));
+        let [source, target] = ends.map(|end| match end {
+            Located::Foreign if leaves_backend => &here,
+            _ => end,
         });
-        for owner in [source.owner(), target.owner()].into_iter().flatten() {
-            executor.add_device(owner.device, &owner.native, 0);
-        }
-        let transfer = Transfer {
-            from: source.place(copy.from),
-            to: target.place(copy.to),
-            extent: copy.extent,
+        let transfer = |copy: &Copy| {
+            Transfer::new(source.place(copy.from), target.place(copy.to), copy.extent)
         };
         let host = HostEnds {
-            from_pageable: copy.from_pageable,
-            to_pageable: copy.to_pageable,
+            from_pageable: copies.iter().any(|copy| copy.from_pageable),
+            to_pageable: copies.iter().any(|copy| copy.to_pageable),
         };
-        executor.run_copies(&planner.copy(&machine.topology, transfer), host)
-    }
-
-    /// Lets go of what the stream holds in `peer`, which has waited for it and is being reset.
-    pub(crate) fn forget_peer(&self, peer: &Context) {
-        let mut pipeline = self.peer_pipeline.lock();
-        pipeline.take_if(|pipeline| pipeline.executor.uses(&peer.native));
+        let transfers: SmallVec<[_; 1]> = copies.iter().map(transfer).collect();
+        self.copy_on_owners(&transfers, [source.owner(), target.owner()], host)
     }
 }

@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+
 use crate::backend::{self, Handle, Queue};
 use crate::stream::Work;
+use crate::transit::Mark;
 use crate::{Code, Context, Result, Stream};
 
 /// `CU_EVENT_DISABLE_TIMING`, which makes an event cheaper.
@@ -14,15 +17,23 @@ const FLAGS_MASK: u32 = 7;
 pub struct Event {
     pub(crate) native: Arc<dyn backend::Event>,
     context: Arc<Context>,
+    /// Its last record, kept only if the process has several back ends.
+    last: Mutex<Option<Mark>>,
 }
 
 impl Context {
+    /// Its back end, if the process has several.
+    pub(crate) fn mixed_backend(&self) -> Option<&'static str> {
+        self.machine.mixed_backend(self.device)
+    }
+
     pub fn create_event(self: &Arc<Self>, flags: u32) -> Result<Arc<Event>> {
         let timed_across_processes = flags & (INTERPROCESS | NO_TIMING) == INTERPROCESS;
         Code::INVALID_VALUE.unless(flags & !FLAGS_MASK == 0 && !timed_across_processes)?;
         Ok(Arc::new(Event {
             native: self.active()?.create_event(flags)?,
             context: Arc::clone(self),
+            last: Mutex::new(None),
         }))
     }
 }
@@ -33,7 +44,7 @@ impl Stream {
     }
 
     pub fn wait(&self, event: &Event) -> Result<()> {
-        self.submit(Work::Waits, |queue| queue.wait(&*event.native))
+        self.submit(Work::Waits, |queue| event.wait_on(self, queue))
     }
 }
 
@@ -49,7 +60,21 @@ impl Event {
     /// Slices would let an event cross contexts here, and two GPUs would not.
     pub(crate) fn record_on(&self, stream: &Stream, queue: &dyn Queue) -> Result<()> {
         Code::INVALID_HANDLE.unless(Arc::ptr_eq(&self.context, &stream.context))?;
-        queue.record(&*self.native)
+        let Some(backend) = self.context.mixed_backend() else {
+            return queue.record(&*self.native);
+        };
+        let mark = Mark::record(Arc::clone(&self.native), queue, Some(backend))?;
+        *self.last.lock() = Some(mark);
+        Ok(())
+    }
+
+    pub(crate) fn wait_on(&self, stream: &Stream, queue: &dyn Queue) -> Result<()> {
+        let backend = stream.context.mixed_backend();
+        if backend == self.context.mixed_backend() {
+            return queue.wait(&*self.native);
+        }
+        let last = self.last.lock().clone();
+        last.map_or(Ok(()), |mark| mark.hold(queue, backend))
     }
 
     pub fn is_done(&self) -> Result<bool> {

@@ -8,14 +8,13 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use troika_partitioner::{
-    Batch, Lane, Op, Place, Point, Rows, SLOT_BYTES, Slot, StreamId, Transfer,
-};
+use troika_partitioner::{Batch, Lane, Op, Place, Point, Rows, SLOT_BYTES, StreamId, Transfer};
 use troika_topology::{DeviceId, Route};
 
 use crate::backend::{Context, Copy, Event, Queue, QueueOptions};
 use crate::event::NO_TIMING;
 use crate::machine::Machine;
+use crate::transit::{Mark, Ring, Signal};
 use crate::{Code, Error, Result};
 
 /// Events that a lane reuses in turn. Waiting for a point whose event has been
@@ -38,34 +37,41 @@ struct Site {
 struct LaneQueue {
     queue: Arc<dyn Queue>,
     context: Arc<dyn Context>,
+    /// Its back end, if the process has several.
+    backend: Option<&'static str>,
     issued: u64,
     /// Events with the position that each was recorded at, oldest first.
-    marks: VecDeque<(u64, Arc<dyn Event>)>,
+    marks: VecDeque<(u64, Mark)>,
 }
 
 impl LaneQueue {
-    fn new(queue: Arc<dyn Queue>, context: &Arc<dyn Context>) -> Self {
+    fn new(
+        queue: Arc<dyn Queue>,
+        context: &Arc<dyn Context>,
+        backend: Option<&'static str>,
+    ) -> Self {
         Self {
             queue,
             context: Arc::clone(context),
+            backend,
             issued: 0,
             marks: VecDeque::new(),
         }
     }
 
     /// The earliest event that follows `position`, recorded now if there is none.
-    fn mark(&mut self, position: u64) -> Result<Arc<dyn Event>> {
-        if let Some((_, event)) = self.marks.iter().find(|(at, _)| *at >= position) {
-            return Ok(Arc::clone(event));
+    fn mark(&mut self, position: u64) -> Result<Mark> {
+        if let Some((_, mark)) = self.marks.iter().find(|(at, _)| *at >= position) {
+            return Ok(mark.clone());
         }
         let full = self.marks.len() == MARKS_PER_LANE;
         let event = match full.then(|| self.marks.pop_front()).flatten() {
-            Some((_, oldest)) => oldest,
+            Some((_, oldest)) => oldest.event,
             None => self.context.create_event(NO_TIMING)?,
         };
-        self.queue.record(&*event)?;
-        self.marks.push_back((self.issued, Arc::clone(&event)));
-        Ok(event)
+        let mark = Mark::record(event, &*self.queue, self.backend)?;
+        self.marks.push_back((self.issued, mark.clone()));
+        Ok(mark)
     }
 }
 
@@ -73,7 +79,12 @@ pub(crate) struct Executor {
     machine: Arc<Machine>,
     sites: FxHashMap<DeviceId, Site>,
     lanes: FxHashMap<Lane, LaneQueue>,
-    slots: FxHashMap<Slot, u64>,
+    /// The start of a ring that is lent for the batch being issued.
+    lent_ring: Option<u64>,
+    /// A merged device's rings, by source. Its lanes are never held, so they need no turns.
+    rings: FxHashMap<DeviceId, Ring>,
+    /// When the crossing being issued is due, if its link is paced.
+    arrival: Option<Signal>,
 }
 
 impl Executor {
@@ -82,7 +93,9 @@ impl Executor {
             machine: Arc::clone(machine),
             sites: FxHashMap::default(),
             lanes: FxHashMap::default(),
-            slots: FxHashMap::default(),
+            lent_ring: None,
+            rings: FxHashMap::default(),
+            arrival: None,
         }
     }
 
@@ -106,7 +119,18 @@ impl Executor {
         queue: &Arc<dyn Queue>,
         context: &Arc<dyn Context>,
     ) {
-        let lane = LaneQueue::new(Arc::clone(queue), context);
+        self.add_stream_on(DeviceId::HOME, stream, queue, context);
+    }
+
+    pub fn add_stream_on(
+        &mut self,
+        device: DeviceId,
+        stream: StreamId,
+        queue: &Arc<dyn Queue>,
+        context: &Arc<dyn Context>,
+    ) {
+        let backend = self.machine.mixed_backend(device);
+        let lane = LaneQueue::new(Arc::clone(queue), context, backend);
         self.lanes.insert(Lane::Program(stream), lane);
     }
 
@@ -125,7 +149,19 @@ impl Executor {
 
     /// An event that is done once `point` is reached.
     pub fn event_at(&mut self, point: Point) -> Result<Arc<dyn Event>> {
+        self.mark_at(point).map(|mark| mark.event)
+    }
+
+    fn mark_at(&mut self, point: Point) -> Result<Mark> {
         self.lane(point.lane)?.mark(point.position)
+    }
+
+    /// Issues staged copies from one device, through the ring that starts at `ring`.
+    pub fn run_through(&mut self, batch: &Batch, ring: u64) -> Result<()> {
+        self.lent_ring = Some(ring);
+        let result = self.run_copies(batch, HostEnds::default());
+        self.lent_ring = None;
+        result
     }
 
     /// Issues a batch that has no part of a launch.
@@ -145,9 +181,10 @@ impl Executor {
         }
         for step in batch.steps().filter(|step| step.node.op != Op::Retired) {
             let point = step.node.point;
-            let queue = Arc::clone(&self.lane(point.lane)?.queue);
+            let lane = self.lane(point.lane)?;
+            let (queue, backend) = (Arc::clone(&lane.queue), lane.backend);
             for &earlier in &step.after {
-                queue.wait(&*self.event_at(earlier)?)?;
+                self.mark_at(earlier)?.hold(&*queue, backend)?;
             }
             match &step.node.op {
                 Op::Part(device) => launch_part(*device, &*queue)?,
@@ -165,14 +202,23 @@ impl Executor {
     }
 
     fn copy(&mut self, queue: &dyn Queue, transfer: &Transfer, host: HostEnds) -> Result<()> {
-        let Transfer { from, to, extent } = *transfer;
-        queue.copy(&Copy {
+        let Transfer {
+            from, to, extent, ..
+        } = *transfer;
+        let copy = Copy {
             from: self.resolve(from, extent.width)?,
             to: self.resolve(to, extent.width)?,
             extent,
             from_pageable: host.from_pageable && matches!(from, Place::Host(_)),
             to_pageable: host.to_pageable && matches!(to, Place::Host(_)),
-        })?;
+        };
+        if let Some(crossing) = transfer.departs {
+            self.arrival = self.machine.depart(queue, crossing)?;
+        }
+        queue.copy(&copy)?;
+        if let Some(arrival) = self.arrival.take_if(|_| transfer.arrives) {
+            arrival.hold(queue)?;
+        }
         let route = match (from, to) {
             (Place::Device(a, _), Place::Device(b, _)) if a != b => Route::Direct,
             (Place::Slot(_), _) => Route::Staged,
@@ -190,15 +236,22 @@ impl Executor {
                 pitch: rows.pitch,
             },
             Place::Slot(slot) => Rows {
-                start: match self.slots.entry(slot) {
-                    Entry::Occupied(entry) => *entry.get(),
-                    Entry::Vacant(entry) => {
-                        let memory = site(&self.sites, slot.source)?.context.memory();
-                        *entry.insert(memory.allocate_host(SLOT_BYTES, 0)?)
-                    }
-                },
+                start: self.ring(slot.source)? + u64::from(slot.index) * SLOT_BYTES,
                 pitch: width,
             },
+        })
+    }
+
+    fn ring(&mut self, source: DeviceId) -> Result<u64> {
+        Ok(match (self.lent_ring, self.rings.entry(source)) {
+            (Some(lent), _) => lent,
+            (None, Entry::Occupied(entry)) => entry.get().start,
+            (None, Entry::Vacant(entry)) => {
+                let context = &site(&self.sites, source)?.context;
+                entry
+                    .insert(Ring::new(&self.machine, source, context)?)
+                    .start
+            }
         })
     }
 
@@ -212,7 +265,8 @@ impl Executor {
             ) => {
                 let context = &site(&self.sites, device)?.context;
                 let queue = context.create_queue(QueueOptions::default())?;
-                Ok(entry.insert(LaneQueue::new(queue, context)))
+                let backend = self.machine.mixed_backend(device);
+                Ok(entry.insert(LaneQueue::new(queue, context, backend)))
             }
         }
     }
@@ -223,11 +277,6 @@ impl Drop for Executor {
         // Errors here are faults that the program has been told of.
         for (_, queue) in self.own_queues() {
             let _ = queue.synchronize();
-        }
-        for (slot, &address) in &self.slots {
-            if let Ok(site) = site(&self.sites, slot.source) {
-                let _ = site.context.memory().free_host(address);
-            }
         }
     }
 }

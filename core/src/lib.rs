@@ -23,9 +23,10 @@ mod ordering;
 mod report;
 mod settings;
 mod stream;
+mod transit;
 
 pub use context::Context;
-pub use copy::{CopyEnd, Wait};
+pub use copy::{CopyEnd, Planes, Wait};
 pub use device::{Device, Runtime};
 pub use error::{Code, Error, Result};
 pub use event::Event;

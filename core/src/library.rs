@@ -9,7 +9,9 @@ use troika_topology::DeviceId;
 
 use crate::backend::{self, FunctionSetting, Handle, JitOptions, Variable};
 use crate::machine::Machine;
-use crate::{Allocation, Code, Context, Function, Image, MemoryKind, Module, Result, Runtime};
+use crate::{
+    Allocation, Code, Context, Error, Function, Image, MemoryKind, Module, Result, Runtime,
+};
 
 pub struct Library {
     machine: Arc<Machine>,
@@ -18,12 +20,24 @@ pub struct Library {
     /// One for each context that has used the library.
     modules: Mutex<Vec<Arc<Module>>>,
     managed: Mutex<Vec<Arc<Allocation>>>,
+    /// Its loads on the other back ends, made on first use.
+    abroad: Mutex<FxHashMap<&'static str, Arc<dyn backend::Library>>>,
+    /// The load whose handles the program gets.
     native: Box<dyn backend::Library>,
+}
+
+impl Machine {
+    /// The device whose back end loads libraries first: a vendor's, whose own
+    /// libraries take the handles to its driver.
+    fn librarian(&self) -> DeviceId {
+        let has_vendor = |&device: &DeviceId| self.backend(device).vendor().is_some();
+        self.devices().find(has_vendor).unwrap_or(DeviceId::HOME)
+    }
 }
 
 impl Runtime {
     pub fn load_library(&self, image: Arc<Image>, options: JitOptions) -> Result<Arc<Library>> {
-        let backend = self.machine.backend(DeviceId::HOME);
+        let backend = self.machine.backend(self.machine.librarian());
         let native = backend.load_library(&image, options)?;
         Ok(Library::new(Arc::clone(&self.machine), image, native))
     }
@@ -41,6 +55,7 @@ impl Library {
             kernels: Mutex::default(),
             modules: Mutex::default(),
             managed: Mutex::default(),
+            abroad: Mutex::default(),
             native,
         })
     }
@@ -86,7 +101,7 @@ impl Library {
             return Ok(module);
         }
         // No lock is held here: loading can wait for the device.
-        let native = self.native.instantiate(context.active()?)?;
+        let native = self.instantiate(context)?;
         let module = Module::new(context, Arc::clone(&self.image), native);
         let mut modules = self.modules.lock();
         Ok(find(&modules).unwrap_or_else(|| {
@@ -95,12 +110,43 @@ impl Library {
         }))
     }
 
+    fn instantiate(&self, context: &Arc<Context>) -> Result<Box<dyn backend::Module>> {
+        let first = self.machine.identity(self.machine.librarian()).backend;
+        let Some(name) = context.mixed_backend().filter(|&name| name != first) else {
+            return self.native.instantiate(context.active()?);
+        };
+        if !self.managed.lock().is_empty() {
+            return Err(self.managed_on_one_backend());
+        }
+        let known = self.abroad.lock().get(name).cloned();
+        let load = match known {
+            Some(load) => load,
+            None => {
+                let backend = self.machine.backend(context.device);
+                let load = backend.load_library(&self.image, JitOptions::default())?;
+                Arc::clone(self.abroad.lock().entry(name).or_insert(load.into()))
+            }
+        };
+        load.instantiate(context.active()?)
+    }
+
+    fn managed_on_one_backend(&self) -> Error {
+        let first = self.machine.identity(self.machine.librarian()).backend;
+        Code::NOT_SUPPORTED.because(format!(
+            "with devices of several kinds, a module with `__managed__` variables can run only on {first}.\n\
+             Use cudaMallocManaged instead, or give --devices one kind of device."
+        ))
+    }
+
     pub fn modules(&self) -> Vec<Arc<Module>> {
         self.modules.lock().clone()
     }
 
     pub fn managed_variable(&self, context: &Arc<Context>, name: &str) -> Result<Variable> {
         let variable = self.native.managed_variable(name)?;
+        if !self.abroad.lock().is_empty() {
+            return Err(self.managed_on_one_backend());
+        }
         let Variable { address, bytes } = variable;
         let allocations = &self.machine.allocations;
         if allocations.containing(address).is_none() {

@@ -10,6 +10,7 @@ use troika_topology::{DeviceId, Route, Topology};
 use crate::backend::{Backend, Identity};
 use crate::memory::Registry;
 use crate::report::Counters;
+use crate::transit::Transit;
 use crate::{Code, Context, Result};
 
 pub(crate) struct Machine {
@@ -21,6 +22,7 @@ pub(crate) struct Machine {
     pub is_plain: bool,
     pub allocations: Registry,
     pub counters: Counters,
+    pub transit: Transit,
     contexts: Mutex<Vec<Weak<Context>>>,
 }
 
@@ -49,6 +51,7 @@ impl Machine {
             merge,
             allocations: Registry::default(),
             counters: Counters::default(),
+            transit: Transit::default(),
             contexts: Mutex::default(),
         }
     }

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use crate::backend::Event;
 use crate::event::NO_TIMING;
 use crate::stream::Work;
+use crate::transit::Mark;
 use crate::{Context, Result, Stream};
 
 #[derive(Default)]
@@ -82,18 +83,32 @@ impl Stream {
             .filter(|other| other.id != self.id && !other.queue.is_capturing())
             .collect();
         for other in &others {
-            let event = other.context.native.create_event(NO_TIMING)?;
-            other.submit(Work::Signals, |queue| queue.record(&*event))?;
-            self.submit(Work::Waits, |queue| queue.wait(&*event))?;
+            self.wait_for(&other.mark()?)?;
         }
         issue()?;
-        let done = self.context.native.create_event(NO_TIMING)?;
-        self.submit(Work::Signals, |queue| queue.record(&*done))?;
+        let done = self.mark()?;
         for context in contexts {
-            *context.barrier.lock() = Some((Arc::downgrade(&self.context), Arc::clone(&done)));
+            let barrier = if context.mixed_backend() == self.context.mixed_backend() {
+                (Arc::downgrade(&self.context), Arc::clone(&done.event))
+            } else {
+                // Its new streams can wait only for an event of their own back end.
+                let legacy = context.legacy_stream()?;
+                legacy.wait_for(&done)?;
+                (Arc::downgrade(context), legacy.mark()?.event)
+            };
+            *context.barrier.lock() = Some(barrier);
         }
-        others
-            .iter()
-            .try_for_each(|other| other.submit(Work::Waits, |queue| queue.wait(&*done)))
+        others.iter().try_for_each(|other| other.wait_for(&done))
+    }
+
+    fn mark(&self) -> Result<Mark> {
+        let event = self.context.native.create_event(NO_TIMING)?;
+        let backend = self.context.mixed_backend();
+        self.submit(Work::Signals, |queue| Mark::record(event, queue, backend))
+    }
+
+    fn wait_for(&self, mark: &Mark) -> Result<()> {
+        let backend = self.context.mixed_backend();
+        self.submit(Work::Waits, |queue| mark.hold(queue, backend))
     }
 }

@@ -67,11 +67,20 @@ pub(crate) fn change_stack<T>(change: impl FnOnce(&mut Stack) -> T) -> Result<T>
     let before = context();
     let result = STACK.with(|stack| change(&mut stack.borrow_mut()));
     match (context(), before) {
+        (Ok(now), Ok(before)) if backend(&now)? != backend(&before)? => {
+            // Or a vendor's library would go on using its old context.
+            before.bind(false)?;
+            now.bind(true)?;
+        }
         (Ok(now), _) => now.bind(true)?,
         (Err(_), Ok(before)) => before.bind(false)?,
         (Err(_), Err(_)) => {}
     }
     Ok(result)
+}
+
+fn backend(context: &Context) -> Result<&'static str> {
+    Ok(runtime()?.device(context.ordinal())?.identity().backend)
 }
 
 pub(crate) fn stream(handle: Handle, mode: DefaultStream) -> Result<Arc<Stream>> {

@@ -3,11 +3,12 @@
 use std::sync::{Arc, OnceLock};
 
 use troika_core::backend::{Handle, Vendor};
-use troika_core::{Code, Effect, Error, Function, Result, Stream};
+use troika_core::{Code, Context, Effect, Error, Function, Result, Stream};
 
 use crate::api::init::runtime;
 use crate::args::{Arg, array};
 use crate::current::{self, DefaultStream};
+use crate::handles::{CONTEXTS, EVENTS, FUNCTIONS, MODULES, STREAMS};
 
 /// No entry point takes more.
 const MAX_ARGUMENTS: usize = 16;
@@ -44,12 +45,29 @@ impl Forward {
     ///
     /// `words` must be valid arguments for the entry point, which reads through them.
     pub unsafe fn run(&self, words: &[u64], mode: DefaultStream) -> Result<()> {
-        let address = self.address()?;
+        let is_stream = |&(&letter, _): &(&u8, _)| letter == b's';
+        let context = match self.arguments.iter().zip(words).find(is_stream) {
+            Some((_, &word)) => current::stream(Handle(word as usize), mode)
+                .map(|stream| Arc::clone(stream.context())),
+            None => current::context(),
+        };
+        // A call that names a device is about that one, which its translation checks.
+        let context = context.ok().filter(|_| !self.arguments.contains(&b'd'));
+        let address = self.address(context.as_deref())?;
         let mut translated = Translated::default();
         // SAFETY: the caller's promise.
         unsafe { translated.fill(self.arguments, words, mode)? };
-        // SAFETY: the same arguments, in the vendor's terms.
-        let call = || unsafe { call(address, &translated.words) };
+        let call = || {
+            // SAFETY: the same arguments, in the vendor's terms.
+            let call = || unsafe { call(self.symbol, address, &translated.words) };
+            match &context {
+                Some(context) if !is_possible()? => {
+                    context.bind(true)?;
+                    call().and(context.bind(false))
+                }
+                _ => call(),
+            }
+        };
         let Some(effect) = self.effect else {
             return call();
         };
@@ -64,9 +82,9 @@ impl Forward {
         Ok(is_possible()? && (!self.only_plain || runtime()?.is_plain()))
     }
 
-    fn address(&self) -> Result<usize> {
-        let vendor = vendor()?;
-        let address = self.address.get_or_init(|| vendor?.symbol(self.symbol));
+    fn address(&self, context: Option<&Context>) -> Result<usize> {
+        let vendor = vendor_of(context)?.ok_or_else(|| only_on_nvidia(self.symbol))?;
+        let address = self.address.get_or_init(|| vendor.symbol(self.symbol));
         let address = address.ok_or_else(|| not_supported(self.symbol))?;
         if self.only_plain && !runtime()?.is_plain() {
             return Err(Code::NOT_SUPPORTED.because(format!(
@@ -84,13 +102,39 @@ impl Forward {
 ///
 /// `words` must be valid arguments for it.
 pub(crate) unsafe fn by_name(symbol: &str, words: &[u64]) -> Result<()> {
-    let address = vendor()?.and_then(|vendor| vendor.symbol(symbol));
     // SAFETY: the caller's promise.
-    unsafe { call(address.ok_or_else(|| not_supported(symbol))?, words) }
+    unsafe { by_name_in(current::context().ok().as_deref(), symbol, words) }
 }
 
+/// The same for the vendor of `context`, or with `None` for any vendor.
+///
+/// # Safety
+///
+/// `words` must be valid arguments for the entry point.
+pub(crate) unsafe fn by_name_in(
+    context: Option<&Context>,
+    symbol: &str,
+    words: &[u64],
+) -> Result<()> {
+    let vendor = vendor_of(context)?.ok_or_else(|| only_on_nvidia(symbol))?;
+    let address = vendor.symbol(symbol).ok_or_else(|| not_supported(symbol))?;
+    // SAFETY: the caller's promise.
+    unsafe { call(symbol, address, words) }
+}
+
+/// Whether the current context has a vendor's driver under it, or with no context any device.
 pub(crate) fn is_possible() -> Result<bool> {
-    Ok(vendor()?.is_some())
+    Ok(vendor_of(current::context().ok().as_deref())?.is_some())
+}
+
+pub(crate) fn only_on_nvidia(what: &str) -> Error {
+    match vendor_of(None) {
+        Ok(Some(_)) => Code::NOT_SUPPORTED.because(format!(
+            "{what} is supported only on NVIDIA's devices, and was called for another.\n\
+             Make an NVIDIA device current, and give the call that device's objects."
+        )),
+        _ => not_supported(what),
+    }
 }
 
 pub(crate) fn not_supported(what: &str) -> Error {
@@ -104,14 +148,36 @@ pub(crate) fn not_supported(what: &str) -> Error {
     Code::NOT_SUPPORTED.because(format!("{what} is not supported{place} yet.\n{way_out}"))
 }
 
-fn vendor() -> Result<Option<&'static dyn Vendor>> {
-    Ok(runtime()?.device(0)?.vendor())
+fn vendor_of(context: Option<&Context>) -> Result<Option<&'static dyn Vendor>> {
+    let runtime = runtime()?;
+    Ok(match context {
+        Some(context) => runtime.device(context.ordinal())?.vendor(),
+        None => runtime.devices().iter().find_map(|device| device.vendor()),
+    })
+}
+
+/// Whether `word` names an object of a back end with no vendor. A vendor would read through it.
+fn is_handle_of_ours(word: u64) -> bool {
+    let handle = Handle(word as usize);
+    // Such handles lie above every address, which spares nearly all words the search.
+    if word >> 56 == 0 {
+        return false;
+    }
+    let context = (CONTEXTS.get(handle))
+        .or_else(|_| STREAMS.get(handle).map(|it| Arc::clone(it.context())))
+        .or_else(|_| EVENTS.get(handle).map(|it| Arc::clone(it.context())))
+        .or_else(|_| MODULES.get(handle).map(|it| Arc::clone(it.context())))
+        .or_else(|_| FUNCTIONS.get(handle).map(|it| Arc::clone(it.context())));
+    context.is_ok_and(|context| matches!(vendor_of(Some(&context)), Ok(None)))
 }
 
 /// # Safety
 ///
 /// `address` must be an entry point that takes `words`, all integers or pointers.
-unsafe fn call(address: usize, words: &[u64]) -> Result<()> {
+unsafe fn call(symbol: &str, address: usize, words: &[u64]) -> Result<()> {
+    if words.iter().copied().any(is_handle_of_ours) {
+        return Err(only_on_nvidia(symbol));
+    }
     type W = u64;
     type Widest = unsafe extern "C" fn(W, W, W, W, W, W, W, W, W, W, W, W, W, W, W, W) -> u32;
     let mut all = [0; MAX_ARGUMENTS];

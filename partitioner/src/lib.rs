@@ -20,4 +20,4 @@ pub use merged::{MergedPlanner, Ticket};
 pub use peer::PeerPlanner;
 pub use region::Region;
 pub use split::{LaunchPlan, Part, Split, Unsplit, plan_launch};
-pub use transfer::{Extent, Place, Rows, SLOT_BYTES, Slot, Transfer};
+pub use transfer::{Crossing, Extent, Place, Rows, SLOT_BYTES, SLOTS_PER_RING, Slot, Transfer};

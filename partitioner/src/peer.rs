@@ -2,11 +2,11 @@
 
 use troika_topology::Topology;
 
-use crate::graph::{Batch, DependencyGraph, Lane, Op, StreamId};
+use crate::graph::{Batch, DependencyGraph, Lane, Op, Point, StreamId};
 use crate::transfer::{Place, Router, Transfer};
 
-/// Plans for one stream. Streams share no lane and no slot, so that one which
-/// is held up never holds up another.
+/// Plans for one stream. Streams share no lane, so that one which is held up
+/// never holds up another.
 #[derive(Debug)]
 pub struct PeerPlanner {
     stream: Lane,
@@ -23,21 +23,26 @@ impl PeerPlanner {
         }
     }
 
-    /// The nodes that do `copy` in stream order, on the devices that own its ends.
-    pub fn copy(&mut self, topology: &Topology, copy: Transfer) -> Batch {
+    /// The nodes that do `copies` as one step of the stream, on the devices that
+    /// own their ends, and the last of them. All have the same two owners.
+    pub fn copy(&mut self, topology: &Topology, copies: &[Transfer]) -> (Batch, Option<Point>) {
         let graph = &mut self.graph;
         let start = [graph.add(self.stream, Op::Marker, &[], &[])];
-        let end = match (copy.from, copy.to) {
-            (Place::Device(source, from), Place::Device(target, to)) => {
+        let end = match copies.first().map(|copy| (copy.from, copy.to)) {
+            Some((Place::Device(source, _), Place::Device(target, _))) => {
                 let route = topology.route(source, target);
-                let (from, to) = ((source, from), (target, to));
-                self.router.add(graph, route, from, to, copy.extent, &start)
+                self.router.add_all(graph, route, copies, &start)
             }
-            (Place::Device(source, _), _) => Some(copy.add(graph, Lane::Outbound(source), &start)),
-            (_, Place::Device(target, _)) => Some(copy.add(graph, Lane::Inbound(target), &start)),
-            _ => Some(copy.add(graph, self.stream, &[])),
+            ends => {
+                let lane = match ends {
+                    Some((Place::Device(source, _), _)) => Lane::Outbound(source),
+                    Some((_, Place::Device(target, _))) => Lane::Inbound(target),
+                    _ => self.stream,
+                };
+                (copies.iter()).fold(None, |_, copy| Some(copy.add(graph, lane, &start)))
+            }
         };
         graph.add(self.stream, Op::Marker, &[], end.as_slice());
-        graph.take_batch()
+        (graph.take_batch(), end)
     }
 }

@@ -12,7 +12,7 @@ use crate::region::Region;
 pub const SLOT_BYTES: u64 = 4 << 20;
 
 /// Chunks that can be on their way from one device at once.
-const SLOTS_PER_DEVICE: u8 = 4;
+pub const SLOTS_PER_RING: u8 = 4;
 
 /// A pinned host buffer of [`SLOT_BYTES`] that staged chunks pass through.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -69,15 +69,37 @@ pub enum Place {
     Slot(Slot),
 }
 
+/// All the bytes of one copy between two devices.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Crossing {
+    pub from: DeviceId,
+    pub to: DeviceId,
+    pub bytes: u64,
+}
+
 /// A copy that one device can do by itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Transfer {
     pub from: Place,
     pub to: Place,
     pub extent: Extent,
+    /// The crossing of which it is the first node.
+    pub departs: Option<Crossing>,
+    /// Whether it is the last node of the crossing that departed last.
+    pub arrives: bool,
 }
 
 impl Transfer {
+    pub fn new(from: Place, to: Place, extent: Extent) -> Self {
+        Self {
+            from,
+            to,
+            extent,
+            departs: None,
+            arrives: false,
+        }
+    }
+
     fn access(&self, place: Place, writes: bool) -> Option<Access> {
         let (space, region) = match place {
             Place::Device(device, rows) => (Space::Device(device), rows.region(self.extent)),
@@ -116,30 +138,52 @@ impl Router {
         extent: Extent,
         after: &[Point],
     ) -> Option<Point> {
-        if route == Route::Direct {
-            let transfer = Transfer {
-                from: Place::Device(source, from),
-                to: Place::Device(target, to),
-                extent,
+        let (from, to) = (Place::Device(source, from), Place::Device(target, to));
+        self.add_all(graph, route, &[Transfer::new(from, to, extent)], after)
+    }
+
+    /// The same for `copies`, which go from one device to one device as a single crossing.
+    pub fn add_all(
+        &mut self,
+        graph: &mut DependencyGraph,
+        route: Route,
+        copies: &[Transfer],
+        after: &[Point],
+    ) -> Option<Point> {
+        let bytes = copies.iter().map(|copy| copy.extent.bytes()).sum();
+        let (mut left, mut end) = (bytes, None);
+        for copy in copies {
+            let (Place::Device(source, from), Place::Device(target, to)) = (copy.from, copy.to)
+            else {
+                continue;
             };
-            return Some(transfer.add(graph, Lane::Inbound(target), after));
-        }
-        let mut end = None;
-        for (row, column, extent) in chunks(extent) {
-            let slot = Place::Slot(self.take_slot(source));
-            let out = Transfer {
-                from: Place::Device(source, from.at(row, column)),
-                to: slot,
-                extent,
+            let crossing = Crossing {
+                from: source,
+                to: target,
+                bytes,
             };
-            let back = Transfer {
-                from: slot,
-                to: Place::Device(target, to.at(row, column)),
-                extent,
+            let mut take = |extent: Extent| {
+                let departs = (left == bytes).then_some(crossing);
+                left -= extent.bytes();
+                (departs, left == 0)
             };
-            // The hazard on the slot orders the two, and the slot's next use.
-            out.add(graph, Lane::Outbound(source), after);
-            end = Some(back.add(graph, Lane::Inbound(target), &[]));
+            if route == Route::Direct {
+                let mut whole = *copy;
+                (whole.departs, whole.arrives) = take(copy.extent);
+                end = Some(whole.add(graph, Lane::Inbound(target), after));
+                continue;
+            }
+            for (row, column, extent) in chunks(copy.extent) {
+                let slot = Place::Slot(self.take_slot(source));
+                let mut out =
+                    Transfer::new(Place::Device(source, from.at(row, column)), slot, extent);
+                let mut back =
+                    Transfer::new(slot, Place::Device(target, to.at(row, column)), extent);
+                (out.departs, back.arrives) = take(extent);
+                // The hazard on the slot orders the two, and the slot's next use.
+                out.add(graph, Lane::Outbound(source), after);
+                end = Some(back.add(graph, Lane::Inbound(target), &[]));
+            }
         }
         end
     }
@@ -147,7 +191,7 @@ impl Router {
     fn take_slot(&mut self, source: DeviceId) -> Slot {
         let next = self.next_slot.entry(source).or_default();
         let index = *next;
-        *next = (index + 1) % SLOTS_PER_DEVICE;
+        *next = (index + 1) % SLOTS_PER_RING;
         Slot { source, index }
     }
 }

@@ -191,6 +191,8 @@ api! {
     cuStreamQuery(Handle);
     cuStreamSynchronize(Handle);
     cuStreamWaitEvent(Handle, Handle, u32);
+    cuStreamWaitValue32_v2(Handle, u64, u32, u32);
+    cuStreamWriteValue32_v2(Handle, u64, u32, u32);
     cuStreamIsCapturing(Handle, *mut u32);
     cuStreamAddCallback(Handle, Callback, *mut c_void, u32);
     cuLaunchHostFunc(Handle, HostFunction, usize);

@@ -12,6 +12,7 @@ use crate::api::{Api, Resource, Status, output};
 use crate::code::Module;
 use crate::device::Gpu;
 use crate::queue::{Event, Queue};
+use crate::words::Words;
 
 /// The private table whose slot 2 names a primary context without starting it.
 const RUNTIME_TABLE: [u8; 16] = 0x6bd5fb6c_5bf4e74a_8987d939_12fd9df9_u128.to_be_bytes();
@@ -29,6 +30,7 @@ enum Kind {
 pub(crate) struct Raw {
     pub gpu: Gpu,
     pub device: String,
+    pub words: Words,
     handle: Handle,
     kind: Kind,
 }
@@ -98,6 +100,7 @@ impl Context {
         Ok(Self(Arc::new(Raw {
             gpu,
             device: device.to_owned(),
+            words: Words::default(),
             handle,
             kind,
         })))
@@ -161,6 +164,7 @@ impl backend::Context for Context {
     fn reset(&self) {
         let Gpu { api, ordinal } = self.0.gpu;
         if matches!(self.0.kind, Kind::Primary) {
+            self.0.words.forget();
             // SAFETY: `activate` retained it, and our objects in it have been dropped.
             unsafe {
                 (api.cuDevicePrimaryCtxReset_v2)(ordinal).ignore();
@@ -246,6 +250,11 @@ impl backend::Context for Context {
     /// Every stream of a green context is non-blocking, whatever flags made it.
     fn orders_legacy_queue(&self) -> bool {
         !self.0.is_slice()
+    }
+
+    /// The driver maps all streams to `CUDA_DEVICE_MAX_CONNECTIONS` queues, 8 by default.
+    fn shares_hardware_queues(&self) -> bool {
+        true
     }
 
     fn create_queue(&self, options: QueueOptions) -> Result<Arc<dyn backend::Queue>> {

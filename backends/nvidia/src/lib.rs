@@ -12,5 +12,6 @@ mod locate;
 mod memory;
 mod queue;
 mod slices;
+mod words;
 
 pub use device::{driver_version, gpu_count, open};

@@ -158,6 +158,14 @@ impl backend::Queue for Queue {
             .call(|api| unsafe { (api.cuStreamWaitEvent)(self.handle, event.handle(), 0) })
     }
 
+    fn notify(&self, trigger: backend::Trigger) -> Result<()> {
+        crate::words::notify(&self.context, self.handle, trigger)
+    }
+
+    fn hold(&self) -> Result<backend::Trigger> {
+        crate::words::hold(&self.context, self.handle)
+    }
+
     fn is_idle(&self) -> Result<bool> {
         // SAFETY: the stream is alive.
         self.context

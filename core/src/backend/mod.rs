@@ -4,8 +4,9 @@
 //!   address unless a direct link says so, even when they are one processor.
 //! - A [`Queue`] runs its work in order, and every call that adds work returns
 //!   without waiting for it. Queues are independent: one that is held up holds
-//!   up no other.
-//! - A queue can wait for an event of any device of the same back end.
+//!   up no other, unless [`Context::shares_hardware_queues`].
+//! - A queue can wait for an event of any device of the same back end. Other
+//!   order passes through the host, by [`Queue::notify`] and [`Queue::hold`].
 //! - A fault in queued work is sticky: the context's later calls return it.
 //! - Any thread may call anything, whatever context is bound to it.
 //! - Dropping an object releases it, once the work that uses it has finished.
@@ -15,6 +16,7 @@
 //!   handles to the vendor's driver behind our back, it is the vendor's own.
 
 mod memory;
+mod trigger;
 mod types;
 
 use std::any::Any;
@@ -22,6 +24,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub use memory::*;
+pub use trigger::Trigger;
 pub use types::{
     Attribute, ContextKind, ContextSetting, Copy, Fill, FunctionAttribute, FunctionSetting,
     GRANULE, Handle, HostCall, Identity, JitOptions, Launch, LaunchAttribute, QueueOptions,
@@ -101,6 +104,11 @@ pub trait Context: Any + Send + Sync {
         false
     }
 
+    /// Whether work may have to wait for work that was issued earlier to another queue.
+    fn shares_hardware_queues(&self) -> bool {
+        false
+    }
+
     fn create_queue(&self, options: QueueOptions) -> Result<Arc<dyn Queue>>;
 
     /// `flags` are those of `cuEventCreate`.
@@ -126,6 +134,20 @@ pub trait Queue: Send + Sync {
 
     /// Holds later work until what `event` stands for now has finished.
     fn wait(&self, event: &dyn Event) -> Result<()>;
+
+    /// Drops `trigger` once the work queued so far has finished or failed. No
+    /// other queue's host call delays it: the default needs a thread for each queue.
+    fn notify(&self, trigger: Trigger) -> Result<()> {
+        self.call_host(HostCall::Callback(Box::new(move |_| drop(trigger))))
+    }
+
+    /// Holds later work until the result is dropped. The default likewise needs a thread.
+    fn hold(&self) -> Result<Trigger> {
+        let (sender, receiver) = std::sync::mpsc::channel::<()>();
+        let wait = move |_| receiver.iter().for_each(drop);
+        self.call_host(HostCall::Callback(Box::new(wait)))?;
+        Ok(Trigger::new(move || drop(sender)))
+    }
 
     fn is_idle(&self) -> Result<bool>;
 

@@ -75,6 +75,14 @@ pub(crate) fn export_table(out: Out<*const usize>, In(id): In<[u8; 16]>) -> Resu
         CONTEXT_CHECKS_ID => &CONTEXT_CHECKS,
         HANDSHAKE_ID => &HANDSHAKE,
         _ => match (vendor_table(id), id) {
+            // Its functions would be given this context's handles, and read through them.
+            (Some(_), _)
+                if id != TOOLS_HOOKS_ID && id != TOOLS_THREAD_ID && !forward::is_possible()? =>
+            {
+                return out.put(std::ptr::null()).and(Err(forward::only_on_nvidia(
+                    "a private table of NVIDIA's driver, as cuBLAS and cuDNN need,",
+                )));
+            }
             (Some(theirs), _) => return out.put(theirs),
             (None, TOOLS_HOOKS_ID) => &TOOLS_HOOKS,
             (None, TOOLS_THREAD_ID) => &TOOLS_THREAD,
@@ -94,7 +102,8 @@ fn vendor_table(id: u128) -> Option<*const usize> {
     let (mut table, id) = (std::ptr::null(), id.to_be_bytes());
     // SAFETY: the pointers are to a pointer and to 16 bytes.
     unsafe {
-        forward::by_name(
+        forward::by_name_in(
+            None,
             "cuGetExportTable",
             &[&raw mut table as u64, id.as_ptr() as u64],
         )
