@@ -5,10 +5,12 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, ReentrantMutex, RwLock};
+use rustc_hash::FxHashMap;
 use troika_topology::DeviceId;
 
 use crate::backend::{self, ContextKind, ContextSetting, Handle, QueueOptions};
 use crate::machine::Machine;
+use crate::memory::Heap;
 use crate::merged::Merged;
 use crate::{Code, Error, Result, Stream};
 
@@ -37,7 +39,9 @@ pub struct Context {
     /// What streams that do not exist yet must wait for.
     pub(crate) barrier: Mutex<Option<Barrier>>,
     /// Contexts whose memory this one's kernels may use.
-    peers: Mutex<Vec<Arc<Context>>>,
+    pub(crate) peers: Mutex<Vec<Arc<Context>>>,
+    /// Its own device memory, and that of each pool. Plain and merged devices have none.
+    pub(crate) heaps: Mutex<FxHashMap<Option<Handle>, Heap>>,
     /// Contexts whose work may use this one's memory.
     visitors: Mutex<Vec<Weak<Context>>>,
 }
@@ -60,6 +64,7 @@ impl Context {
             streams: RwLock::default(),
             barrier: Mutex::new(None),
             peers: Mutex::default(),
+            heaps: Mutex::default(),
             visitors: Mutex::default(),
         }))
     }
@@ -91,6 +96,15 @@ impl Context {
         self.activate()?;
         retains.set(retains.get() + 1);
         Ok(())
+    }
+
+    /// Starts a primary context that the program has not, for memory that must live on its
+    /// device. That hold is never given up, as the real driver's is not.
+    pub fn keep_active(self: &Arc<Self>) -> Result<&Arc<Self>> {
+        if !self.is_active() {
+            self.retain()?;
+        }
+        Ok(self)
     }
 
     /// Undoes a retain. The last one resets the context, as [`Self::reset`] does.
@@ -172,7 +186,7 @@ impl Context {
         self.legacy.write().take();
         self.barrier.lock().take();
         self.fault.write().take();
-        self.peers.lock().clear();
+        self.disable_all_peer_access();
         self.visitors.lock().clear();
         self.free_staging();
         self.native.reset();
@@ -182,9 +196,15 @@ impl Context {
         self.fault.read().clone().map_or(Ok(()), Err)
     }
 
+    /// Makes a fault stick, and returns it.
+    pub(crate) fn fail(&self, error: Error) -> Error {
+        self.fault.write().get_or_insert(error).clone()
+    }
+
     pub fn synchronize(self: &Arc<Self>) -> Result<()> {
         self.legacy_stream()?;
         self.wait_for_own_work()
+            .inspect(|()| self.machine.pools.trim_to_thresholds())
     }
 
     pub(crate) fn wait_for_work(&self) -> Result<()> {
@@ -292,25 +312,5 @@ impl Context {
                 .collect()
         };
         finished.iter().for_each(|stream| stream.retire());
-    }
-
-    pub fn enable_peer_access(self: &Arc<Self>, peer: &Arc<Self>) -> Result<()> {
-        let (native, peer_native) = (self.active()?, peer.active()?);
-        Code::PEER_ACCESS_UNSUPPORTED.unless(self.machine.can_access(self.device, peer.device))?;
-        let mut peers = self.peers.lock();
-        Code::PEER_ACCESS_ALREADY_ENABLED.unless(!peers.iter().any(|p| Arc::ptr_eq(p, peer)))?;
-        native.access_peer(peer_native, true)?;
-        peers.push(Arc::clone(peer));
-        peer.admit(self);
-        Ok(())
-    }
-
-    pub fn disable_peer_access(&self, peer: &Arc<Self>) -> Result<()> {
-        let mut peers = self.peers.lock();
-        let index = peers.iter().position(|known| Arc::ptr_eq(known, peer));
-        let index = index.ok_or(Code::PEER_ACCESS_NOT_ENABLED)?;
-        self.native.access_peer(&*peer.native, false)?;
-        peers.swap_remove(index);
-        Ok(())
     }
 }

@@ -114,6 +114,9 @@ impl Stream {
         if extent.width == 0 || extent.height == 0 || planes.depth == 0 {
             return Ok(());
         }
+        if self.copy_across_mappings([from, to], extent, planes, wait)? {
+            return Ok(());
+        }
         let source = self.locate_planes(from, extent, planes.depth, planes.from_pitch)?;
         let target = self.locate_planes(to, extent, planes.depth, planes.to_pitch)?;
         let in_host = |end: &Located| matches!(end, Located::Pinned | Located::Pageable);
@@ -129,7 +132,10 @@ impl Stream {
             from_pageable: matches!(source, Located::Pageable) && !blocks,
             to_pageable: matches!(target, Located::Pageable) && !blocks,
         };
-        let issue = || self.route_copies(&planes.copies(copy), &source, &target);
+        let issue = || {
+            self.route_copies(&planes.copies(copy), &source, &target)?;
+            self.finish_if_asked(&[from.rows, to.rows], wait)
+        };
         match (source.owner(), target.owner()) {
             (Some(a), Some(b)) if wait == Wait::AsCudaDoes && !Arc::ptr_eq(a, b) => {
                 let mut contexts = vec![Arc::clone(a), Arc::clone(b)];
@@ -151,6 +157,9 @@ impl Stream {
         let aligned = fill.to.start.is_multiple_of(element)
             && (fill.extent.height == 1 || fill.to.pitch.is_multiple_of(element));
         Code::INVALID_VALUE.unless(aligned)?;
+        if self.fill_elsewhere(fill, wait)? {
+            return Ok(());
+        }
         let end = CopyEnd {
             rows: fill.to,
             on_device: true,
@@ -163,7 +172,7 @@ impl Stream {
         self.submit(work, |queue| queue.fill(fill))?;
         match (target, wait) {
             (Located::Pinned | Located::Managed, Wait::AsCudaDoes) => self.synchronize(),
-            _ => Ok(()),
+            _ => self.finish_if_asked(&[fill.to], wait),
         }
     }
 

@@ -1,7 +1,11 @@
 //! CUDA's error codes, with the message that a user needs beside one.
 
+use std::collections::BTreeSet;
 use std::fmt;
+use std::io::Write;
 use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -72,10 +76,7 @@ impl From<Code> for Error {
 impl Error {
     /// The error as a user sees it on stderr, later lines indented under the first.
     pub fn for_terminal(&self) -> String {
-        format!(
-            "troika: {}",
-            self.to_string().trim_end().replace('\n', "\n        ")
-        )
+        for_terminal(&self.to_string())
     }
 }
 
@@ -89,3 +90,18 @@ impl fmt::Display for Error {
 }
 
 impl std::error::Error for Error {}
+
+/// Tells the user something on stderr, the first time that it is so.
+pub fn notice(message: &str) {
+    static TOLD: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    let mut told = TOLD.lock();
+    if !told.contains(message) {
+        told.insert(message.to_owned());
+        // A closed stderr is the program's choice.
+        let _ = writeln!(std::io::stderr(), "{}", for_terminal(message));
+    }
+}
+
+fn for_terminal(message: &str) -> String {
+    format!("troika: {}", message.trim_end().replace('\n', "\n        "))
+}

@@ -22,13 +22,25 @@ impl Stream {
                 && launch.threads_per_block() <= MAX_THREADS
                 && launch.params.len() >= function.param_bytes(),
         )?;
-        self.in_order(|| match &self.merged {
-            Some(merged) => merged.launch(self, function, launch),
-            None => {
-                self.queue.launch(&*function.native, launch)?;
-                function.counters.count_explicit();
-                Ok(())
-            }
-        })
+        match &self.merged {
+            Some(merged) => self.in_order(|| merged.launch(self, function, launch)),
+            None => self.launch_among_peers(function, launch),
+        }
+    }
+
+    /// Runs a kernel on the stream's own device, which reaches all that it touches.
+    pub(crate) fn launch_here(&self, function: &Function, launch: &Launch<'_>) -> Result<()> {
+        self.in_order(|| self.queue.launch(&*function.native, launch))?;
+        function.counters.count_explicit();
+        Ok(())
+    }
+}
+
+/// Adds `offset`, wrapping, to the pointers at these places in packed parameters.
+pub(crate) fn rebase(params: &mut [u8], pointers: &[usize], offset: u64) {
+    for &at in pointers {
+        if let Some(word) = params[at..].first_chunk_mut() {
+            *word = u64::from_ne_bytes(*word).wrapping_add(offset).to_ne_bytes();
+        }
     }
 }

@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+mod analysis;
 pub mod backend;
 mod context;
 mod copy;
@@ -20,6 +21,7 @@ mod memory;
 mod merged;
 mod module;
 mod ordering;
+mod peers;
 mod report;
 mod settings;
 mod stream;
@@ -28,11 +30,11 @@ mod transit;
 pub use context::Context;
 pub use copy::{CopyEnd, Planes, Wait};
 pub use device::{Device, Runtime};
-pub use error::{Code, Error, Result};
+pub use error::{Code, Error, Result, notice};
 pub use event::Event;
 pub use image::{Image, PtxError};
 pub use library::{Kernel, Library};
-pub use memory::{Allocation, MemoryKind};
+pub use memory::{Allocation, MemoryKind, PhysicalMemory, Pool, PoolStatistics, Source};
 pub use module::{Function, Module};
 pub use report::Report;
 pub use settings::Settings;

@@ -8,7 +8,7 @@ use troika_partitioner::MergePolicy;
 use troika_topology::{DeviceId, Route, Topology};
 
 use crate::backend::{Backend, Identity};
-use crate::memory::Registry;
+use crate::memory::{Mappings, Pools, Registry, Reservations};
 use crate::report::Counters;
 use crate::transit::Transit;
 use crate::{Code, Context, Result};
@@ -21,6 +21,9 @@ pub(crate) struct Machine {
     pub merge: Option<MergePolicy>,
     pub is_plain: bool,
     pub allocations: Registry,
+    pub mappings: Mappings,
+    pub reservations: Reservations,
+    pub pools: Pools,
     pub counters: Counters,
     pub transit: Transit,
     contexts: Mutex<Vec<Weak<Context>>>,
@@ -50,6 +53,9 @@ impl Machine {
             backends,
             merge,
             allocations: Registry::default(),
+            mappings: Mappings::default(),
+            reservations: Reservations::default(),
+            pools: Pools::default(),
             counters: Counters::default(),
             transit: Transit::default(),
             contexts: Mutex::default(),
@@ -73,10 +79,16 @@ impl Machine {
         self.topology.route(a, b) == Route::Direct && self.topology.route(b, a) == Route::Direct
     }
 
+    /// Whether the hardware lets the kernels of `device` use the memory of `owner`.
+    pub fn reaches(&self, device: DeviceId, owner: DeviceId) -> bool {
+        device == owner
+            || (self.linked(device, owner) && self.backend(device).can_access(self.identity(owner)))
+    }
+
+    /// Whether peer access can be enabled. Where the hardware has no path, we make one
+    /// through host memory, which only devices of one back end map alike.
     pub fn can_access(&self, device: DeviceId, peer: DeviceId) -> bool {
-        device != peer
-            && self.linked(device, peer)
-            && self.backend(device).can_access(self.identity(peer))
+        device != peer && self.identity(device).backend == self.identity(peer).backend
     }
 
     pub fn unused_bytes(&self, device: DeviceId) -> u64 {

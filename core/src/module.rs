@@ -7,8 +7,8 @@ use std::sync::{Arc, OnceLock, Weak};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
+use crate::analysis::Analysis;
 use crate::backend::{self, FunctionAttribute, FunctionSetting, Handle, JitOptions, Variable};
-use crate::merged::SplitKernel;
 use crate::report::KernelCounters;
 use crate::{Allocation, Code, Context, Image, MemoryKind, Result};
 
@@ -68,7 +68,7 @@ impl Module {
             image: Arc::clone(&self.image),
             counters: self.context.machine.counters.kernel(name),
             settings: Mutex::default(),
-            split: OnceLock::new(),
+            analysis: OnceLock::new(),
         };
         let mut functions = self.functions.lock();
         let entry = functions.entry(name.to_owned());
@@ -125,7 +125,7 @@ pub struct Function {
     pub(crate) counters: Arc<KernelCounters>,
     /// What the program has set, for the rewritten kernel to follow.
     pub(crate) settings: Mutex<Vec<(FunctionSetting, i32)>>,
-    pub(crate) split: OnceLock<SplitKernel>,
+    pub(crate) analysis: OnceLock<Analysis>,
 }
 
 impl Function {

@@ -99,6 +99,7 @@ impl Stream {
     /// Runs `issue` where CUDA's implicit order puts it.
     pub(crate) fn in_order<T>(&self, issue: impl FnOnce() -> Result<T>) -> Result<T> {
         self.context.check()?;
+        let _memory_stays_put = self.context.machine.mappings.hold_still();
         self.follow_legacy_order()?;
         let result = issue();
         self.order.note_work();
@@ -165,6 +166,7 @@ impl Stream {
             }
             merged.check()?;
         }
+        self.context.machine.pools.trim_to_thresholds();
         Ok(())
     }
 

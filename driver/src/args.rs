@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use troika_core::backend::{Attribute, FunctionAttribute, Handle};
 use troika_core::{
-    Code, Context, Device, Event, Function, Kernel, Library, Module, Result, Stream,
+    Code, Context, Device, Event, Function, Kernel, Library, Module, Pool, Result, Stream,
 };
 
 use crate::api::init::runtime;
 use crate::current::{self, DefaultStream};
-use crate::handles::{CONTEXTS, EVENTS, FUNCTIONS, KERNELS, LIBRARIES, MODULES};
+use crate::handles::{CONTEXTS, EVENTS, FUNCTIONS, KERNELS, LIBRARIES, MODULES, POOLS};
 
 pub(crate) trait Arg: Sized {
     /// # Safety
@@ -50,6 +50,7 @@ plain_args! {
     &'static Device => |word| runtime()?.device(word as i32),
     Arc<Context> => |word| CONTEXTS.get(handle(word)?),
     Arc<Event> => |word| EVENTS.get(handle(word)?),
+    Arc<Pool> => |word| POOLS.get(handle(word)?),
     Arc<Module> => |word| MODULES.get(handle(word)?),
     Arc<Library> => |word| LIBRARIES.get(handle(word)?),
     Arc<Kernel> => |word| KERNELS.get(handle(word)?),

@@ -8,11 +8,12 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use troika_core::backend::Handle;
-use troika_core::{Code, Context, Event, Function, Kernel, Library, Module, Result, Stream};
+use troika_core::{Code, Context, Event, Function, Kernel, Library, Module, Pool, Result, Stream};
 
 pub(crate) static CONTEXTS: Table<Context> = Table::new(Code::INVALID_CONTEXT);
 pub(crate) static STREAMS: Table<Stream> = Table::new(Code::INVALID_HANDLE);
 pub(crate) static EVENTS: Table<Event> = Table::new(Code::INVALID_HANDLE);
+pub(crate) static POOLS: Table<Pool> = Table::new(Code::INVALID_VALUE);
 pub(crate) static LIBRARIES: Table<Library> = Table::new(Code::INVALID_HANDLE);
 pub(crate) static KERNELS: Table<Kernel> = Table::new(Code::INVALID_HANDLE);
 pub(crate) static MODULES: Table<Module> = Table::new(Code::INVALID_HANDLE);

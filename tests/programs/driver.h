@@ -5,10 +5,6 @@
 
 #include "dynamic.h"
 
-// CU(cuMemAlloc)(...) calls the version that cuda.h chooses, here cuMemAlloc_v2.
-#define NAME_OF(function) #function
-#define CU(function) ((decltype(&function))library_symbol("libcuda.so.1", NAME_OF(function)))
-
 // Stores `value + index` in each thread's word.
 constexpr char COUNT_PTX[] = R"(.version 7.0
 .target sm_52

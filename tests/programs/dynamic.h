@@ -11,3 +11,7 @@ inline void* library_symbol(const char* library, const char* name) {
     if (!address) fail(__FILE__, __LINE__, dlerror());
     return address;
 }
+
+// CU(cuMemAlloc)(...) calls the version that cuda.h chooses, here cuMemAlloc_v2.
+#define NAME_OF(function) #function
+#define CU(function) ((decltype(&function))library_symbol("libcuda.so.1", NAME_OF(function)))

@@ -28,6 +28,9 @@ programs! {
     RUNTIME_API = "runtime_api" from "tests/programs/runtime_api.cu";
     DRIVER_API = "driver_api" from "tests/programs/driver_api.cpp";
     PEERS = "peers" from "tests/programs/peers.cu";
+    PEER_POINTERS = "peer_pointers" from "tests/programs/peer_pointers.cu";
+    NO_PEER_ACCESS = "no_peer_access" from "tests/programs/no_peer_access.cu";
+    ALLOCATORS = "allocators" from "tests/programs/allocators.cu";
     TRAP = "trap" from "tests/programs/trap.cu";
     REFUSALS = "refusals" from "tests/programs/refusals.cpp";
     MERGED = "merged" from "tests/programs/merged.cu";

@@ -1,7 +1,7 @@
 //! The CUDA API, held to what NVIDIA's driver does. The assertions are in `programs/`.
 
 use troika_tests::programs::*;
-use troika_tests::{Link, Nvcc, Setup, Target, test_on};
+use troika_tests::{Nvcc, Setup, Target, test_on};
 
 test_on!(all: runtime_api, driver_api, peers, a_trap_is_sticky, every_runtime_works);
 test_on!(gpu: cublas_runs_on_the_last_device);
@@ -37,7 +37,9 @@ fn peers(target: Target) {
     };
     for setup in Setup::explicit(target).both_links() {
         let results = setup.run_cases(&build);
-        let Some(link) = setup.link else { continue };
+        if setup.link.is_none() {
+            continue;
+        }
         assert!(results.skipped.is_empty(), "{setup:?} showed one device");
         let report = results.outcome.report();
         if results.has_passed("a_peer_copy_orders_itself_against_both_devices") {
@@ -47,10 +49,9 @@ fn peers(target: Target) {
             );
         }
         if results.has_passed("peer_access_is_what_the_device_says_it_is") {
-            let expected = if link == Link::Direct { "1" } else { "0" };
             assert_eq!(
                 results.outcome.output.labelled("peer access").next(),
-                Some(expected)
+                Some("1")
             );
         }
     }

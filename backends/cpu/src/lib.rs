@@ -5,6 +5,7 @@
 
 mod access;
 mod attributes;
+mod backing;
 mod code;
 mod context;
 mod cores;

@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use troika_core::backend::{self, Copy, Fill, GRANULE, Identity};
+use troika_core::backend::{self, Copy, Fill, GRANULE, Mapped};
 use troika_core::{Code, Result, Rows};
 
+use crate::backing::Backing;
 use crate::progress::Health;
 
-const READ_WRITE: i32 = libc::PROT_READ | libc::PROT_WRITE;
+pub(crate) const READ_WRITE: i32 = libc::PROT_READ | libc::PROT_WRITE;
 
 /// Mapped on both sides of an allocation. Kernels that read a little outside
 /// theirs work on a GPU, by luck, and here would end the process.
@@ -92,22 +93,16 @@ impl backend::Memory for Memory {
         unsafe { libc::munmap(range.start as *mut _, length(&range)) };
     }
 
-    fn map(&self, range: Range<u64>, _peers: &[&Identity]) -> Result<()> {
-        // SAFETY: the range lies in a reservation of ours.
-        let status = unsafe { libc::mprotect(range.start as *mut _, length(&range), READ_WRITE) };
-        Code::OUT_OF_MEMORY.unless(status == 0)
+    fn create(&self, bytes: u64, mapped: Mapped) -> Result<Box<dyn backend::Backing>> {
+        Ok(Box::new(Backing::new(self.group, bytes, mapped)?))
     }
 
-    fn unmap(&self, range: Range<u64>) {
-        // SAFETY: the range lies in a reservation of ours, and nothing uses it any more.
-        unsafe {
-            libc::madvise(range.start as *mut _, length(&range), libc::MADV_DONTNEED);
-            libc::mprotect(range.start as *mut _, length(&range), libc::PROT_NONE);
-        }
+    fn enforces_grants(&self) -> bool {
+        true
     }
 }
 
-fn length(range: &Range<u64>) -> usize {
+pub(crate) fn length(range: &Range<u64>) -> usize {
     (range.end - range.start) as usize
 }
 

@@ -146,6 +146,7 @@ api! {
     cuDevicePrimaryCtxReset_v2(i32);
     cuCtxCreate_v2(*mut Handle, u32, i32);
     cuCtxDestroy_v2(Handle);
+    cuCtxPushCurrent_v2(Handle);
     cuCtxPopCurrent_v2(*mut Handle);
     cuCtxGetCurrent(*mut Handle);
     cuCtxSetCurrent(Handle);

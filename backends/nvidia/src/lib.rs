@@ -5,6 +5,7 @@
 //! cuDNN take handles to it through private tables.
 
 mod api;
+mod backing;
 mod code;
 mod context;
 mod device;

@@ -1,20 +1,17 @@
-//! Device, pinned and virtual memory.
+//! Device and pinned memory.
 
 use std::ops::Range;
 
 use troika_core::Result;
-use troika_core::backend::{GRANULE, Identity, Memory};
+use troika_core::backend::{self, Mapped, Memory};
 
-use crate::api::{AccessGrant, AllocationProperties, output};
+use crate::api::output;
+use crate::backing::{self, Backing};
 use crate::context::Raw;
-use crate::device::Gpu;
 
 /// Pinned for every context, and mapped into every device.
 const PORTABLE_AND_MAPPED: u32 = 3;
 const MEMORY_TYPE: u32 = 2;
-const PINNED: u32 = 1;
-const ON_DEVICE: i32 = 1;
-const READ_WRITE: u32 = 3;
 
 impl Memory for Raw {
     fn available(&self) -> Result<u64> {
@@ -72,49 +69,17 @@ impl Memory for Raw {
         kind.is_ok()
     }
 
+    // Virtual memory belongs to no context, so these calls need none current.
+
     fn reserve(&self, bytes: u64) -> Result<u64> {
-        // SAFETY: the pointer is to an address.
-        self.get(|api, address| unsafe { (api.cuMemAddressReserve)(address, bytes, GRANULE, 0, 0) })
+        backing::reserve(self.gpu.api, bytes)
     }
 
     fn unreserve(&self, range: Range<u64>) {
-        // SAFETY: the driver checks the range.
-        self.release(|api| unsafe { (api.cuMemAddressFree)(range.start, range.end - range.start) });
+        backing::unreserve(self.gpu.api, range);
     }
 
-    fn map(&self, range: Range<u64>, peers: &[&Identity]) -> Result<()> {
-        let (start, bytes) = (range.start, range.end - range.start);
-        let properties = AllocationProperties {
-            kind: PINNED,
-            location: [ON_DEVICE, self.gpu.ordinal],
-            ..AllocationProperties::default()
-        };
-        let mut users: Vec<_> = peers
-            .iter()
-            .filter_map(|peer| Gpu::ordinal_of(peer))
-            .collect();
-        users.push(self.gpu.ordinal);
-        users.sort_unstable();
-        users.dedup();
-        let grant = |&ordinal| AccessGrant {
-            location: [ON_DEVICE, ordinal],
-            flags: READ_WRITE,
-        };
-        let grants: Vec<_> = users.iter().map(grant).collect();
-        // SAFETY: the structures have the driver's layout, and the count is that of `grants`.
-        self.with(|api| unsafe {
-            let memory = output(|memory| (api.cuMemCreate)(memory, bytes, &properties, 0))?;
-            let mapped = (api.cuMemMap)(start, bytes, 0, memory, 0).check();
-            // From here on the mapping alone keeps the memory.
-            (api.cuMemRelease)(memory).ignore();
-            mapped?;
-            let granted = (api.cuMemSetAccess)(start, bytes, grants.as_ptr(), grants.len()).check();
-            granted.inspect_err(|_| (api.cuMemUnmap)(start, bytes).ignore())
-        })
-    }
-
-    fn unmap(&self, range: Range<u64>) {
-        // SAFETY: the driver checks the range.
-        self.release(|api| unsafe { (api.cuMemUnmap)(range.start, range.end - range.start) });
+    fn create(&self, bytes: u64, _mapped: Mapped) -> Result<Box<dyn backend::Backing>> {
+        Ok(Box::new(Backing::on_device(self.gpu, bytes)?))
     }
 }

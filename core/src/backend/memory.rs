@@ -38,9 +38,43 @@ pub trait Memory {
 
     fn unreserve(&self, range: Range<u64>);
 
-    /// Backs reserved granules with this device's memory, which `peers` may copy directly.
-    fn map(&self, range: Range<u64>, peers: &[&Identity]) -> Result<()>;
+    /// Whole granules of this device's memory, with no address yet. It needs no active context,
+    /// and outlives this one.
+    fn create(&self, bytes: u64, mapped: Mapped) -> Result<Box<dyn Backing>>;
+
+    /// Whether a kernel here faults, with a message, on memory that it was not granted.
+    fn enforces_grants(&self) -> bool {
+        false
+    }
+}
+
+/// How often a [`Backing`] will be mapped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mapped {
+    Once,
+    AnyNumberOfTimes,
+}
+
+/// Who may use a mapping. All are devices of the back end that made it.
+#[derive(Debug)]
+pub struct Users<'a> {
+    pub kernels: Vec<&'a Identity>,
+    /// Those that may copy to and from it directly.
+    pub copies: Vec<&'a Identity>,
+}
+
+/// Physical memory. It is unmapped everywhere before it is dropped.
+pub trait Backing: Send {
+    /// Puts its granules from `offset` on behind a reserved range.
+    fn map(&self, range: Range<u64>, offset: u64) -> Result<()>;
 
     /// Undoes one `map`.
     fn unmap(&self, range: Range<u64>);
+
+    /// Says who may use the range of one `map`.
+    fn grant(&self, range: Range<u64>, users: &Users<'_>) -> Result<()>;
+
+    /// Moves idle memory to the host, where every device of the back end reaches it. `mappings`
+    /// are all its ranges with their offsets; they stay, and must be granted again.
+    fn move_to_host(&mut self, mappings: &[(Range<u64>, u64)]) -> Result<()>;
 }

@@ -1,43 +1,18 @@
-//! What is worked out once for a kernel: its summary, its plans and its rewritten copies.
+//! A kernel on the merged device: its plans and its rewritten copies.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
-use troika_partitioner::{Allocations, Footprint, LaunchShape, Split, plan_launch};
-use troika_ptx::analysis::{Summary, summarize};
-use troika_ptx::{ImageError, ir, rewrite};
+use troika_partitioner::{Allocations, Footprint, Split, plan_launch};
+use troika_ptx::rewrite;
 
 use super::arena::Arena;
 use super::workers::Workers;
+use crate::analysis::Readable;
 use crate::backend::{self, FunctionAttribute, FunctionSetting, JitOptions, Launch};
-use crate::{Function, Image, Module, PtxError, Result};
-
-/// Plans kept for a kernel. A program that cycles through more replans them.
-const PLANS_KEPT: usize = 256;
-
-pub(crate) enum SplitKernel {
-    Readable(Box<Readable>),
-    /// Nothing is known of what it touches, for this reason.
-    Opaque(&'static str),
-}
-
-pub(crate) struct Readable {
-    ptx: Arc<ir::Module>,
-    pub(super) summary: Summary,
-    plans: Mutex<Plans>,
-    rewritten: OnceLock<Option<Rewritten>>,
-}
-
-#[derive(Default)]
-struct Plans {
-    /// The allocations, and the module's variables in the program's hands, that they were made for.
-    generation: (u64, usize),
-    by_shape: FxHashMap<LaunchShape, FxHashMap<Box<[u8]>, Arc<Plan>>>,
-    count: usize,
-}
+use crate::{Function, Image, Module, Result};
 
 /// What a plan depends on, besides the launch.
 pub(super) struct Memory<'a> {
@@ -55,7 +30,7 @@ impl Allocations for Memory<'_> {
     }
 }
 
-pub(super) struct Plan {
+pub(crate) struct Plan {
     /// What the launch touches when it runs whole. `None` is anything.
     pub whole: Option<Footprint>,
     pub split: std::result::Result<Split, String>,
@@ -65,41 +40,11 @@ pub(super) struct Plan {
 }
 
 /// The kernel for a part of a grid, on each device.
-pub(super) struct Rewritten {
+pub(crate) struct Rewritten {
     pub functions: Vec<Arc<dyn backend::Function>>,
     max_threads: u64,
     /// The original's settings that have been copied, and the shared memory that all then allow.
     settings: Mutex<(Vec<(FunctionSetting, i32)>, u32)>,
-}
-
-impl SplitKernel {
-    pub(super) fn analyse(function: &Function, workers: &Workers) -> Self {
-        let capabilities = workers
-            .iter()
-            .map(|(d, _)| workers.machine.identity(d).compute_capability);
-        let ptx = match function.image.ptx(capabilities.min().unwrap_or(0)) {
-            Ok(ptx) => ptx,
-            Err(error) => {
-                return Self::Opaque(match *error {
-                    PtxError::Image(ImageError::NoPtx { .. }) => "the kernel has no PTX",
-                    PtxError::Image(ImageError::TooNew { .. }) => {
-                        "the kernel's PTX is newer than a device"
-                    }
-                    _ => "the kernel's PTX cannot be read",
-                });
-            }
-        };
-        // `__CUDA_ARCH__` can make them different programs, and the analysis sees only the PTX.
-        if function.attribute(FunctionAttribute::PTX_VERSION) != Ok(ptx.target.sm as i32) {
-            return Self::Opaque("the kernel's machine code was not built from its PTX");
-        }
-        Self::Readable(Box::new(Readable {
-            summary: summarize(&ptx, &function.name().to_string_lossy()),
-            ptx,
-            plans: Mutex::default(),
-            rewritten: OnceLock::new(),
-        }))
-    }
 }
 
 impl Readable {
@@ -109,24 +54,19 @@ impl Readable {
         memory: &Memory<'_>,
         workers: &Workers,
     ) -> Arc<Plan> {
-        let mut plans = self.plans.lock();
         let generation = (memory.arena.generation(), memory.module.variables_seen());
-        if plans.generation != generation || plans.count > PLANS_KEPT {
-            *plans = Plans {
-                generation,
-                ..Plans::default()
-            };
-        }
-        let known = plans.by_shape.entry(launch.shape).or_default();
-        if let Some(plan) = known.get(launch.params) {
-            return Arc::clone(plan);
-        }
+        self.splits.get(generation, launch, || {
+            self.plan_afresh(launch, memory, workers)
+        })
+    }
+
+    fn plan_afresh(&self, launch: &Launch<'_>, memory: &Memory<'_>, workers: &Workers) -> Plan {
         let weights = workers
             .iter()
             .map(|(d, _)| workers.machine.identity(d).multiprocessors);
         let weights: Vec<_> = weights.collect();
         let plan = plan_launch(&self.summary, launch.shape, launch.params, memory, &weights);
-        let plan = Arc::new(Plan {
+        Plan {
             // A launch can be refused after home has been readied for it, so
             // nothing is taken to be overwritten.
             whole: plan.whole.map(|whole| Footprint {
@@ -136,10 +76,7 @@ impl Readable {
             split: plan.split.map_err(|reason| reason.to_string()),
             instructions: plan.instructions,
             backed: AtomicBool::new(false),
-        });
-        known.insert(launch.params.into(), Arc::clone(&plan));
-        plans.count += 1;
-        plan
+        }
     }
 
     /// Compiles on first use. `None` if a device cannot.

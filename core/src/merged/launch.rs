@@ -8,10 +8,12 @@ use troika_partitioner::{LaunchShape, Split};
 use troika_topology::DeviceId;
 
 use super::arena::Arena;
-use super::kernel::{Memory, Plan, Readable, Rewritten};
-use super::{Merged, SplitKernel, State};
+use super::kernel::{Memory, Plan, Rewritten};
+use super::{Merged, State};
+use crate::analysis::Readable;
 use crate::backend::{Launch, LaunchAttribute, Queue};
 use crate::executor::HostEnds;
+use crate::launch::rebase;
 use crate::stream::{Effect, Work};
 use crate::{Code, Function, Result, Stream};
 
@@ -34,12 +36,9 @@ impl Merged {
         let (None, Some(arena)) = (home_only, &self.arena) else {
             return run_whole(opaque, home_only.unwrap_or(super::ONE_DEVICE));
         };
-        let kernel = match function
-            .split
-            .get_or_init(|| SplitKernel::analyse(function, &self.workers))
-        {
-            SplitKernel::Readable(kernel) => kernel,
-            SplitKernel::Opaque(reason) => return run_whole(opaque, reason),
+        let kernel = match function.analysis() {
+            Ok(kernel) => kernel,
+            Err(reason) => return run_whole(opaque, reason),
         };
         let module = &*function.module().ok_or(Code::INVALID_HANDLE)?;
         let plan = {
@@ -166,11 +165,7 @@ fn launch_part(
     let layout = function.params();
     let mut params = SmallVec::<[u8; 256]>::from_slice(whole.params);
     params.resize(layout.last().map_or(0, |last| last.end), 0);
-    for &at in &split.pointer_offsets {
-        if let Some(word) = params[at..].first_chunk_mut() {
-            *word = u64::from_ne_bytes(*word).wrapping_add(offset).to_ne_bytes();
-        }
-    }
+    rebase(&mut params, &split.pointer_offsets, offset);
     let appended = part.first_block.into_iter().chain(whole.shape.grid);
     for (slot, value) in layout.iter().rev().zip(appended.rev()) {
         params[slot.clone()].copy_from_slice(&value.to_ne_bytes());

@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 use troika_partitioner::{Batch, Footprint, Lane, MergePolicy, MergedPlanner, StreamId};
 
 use self::arena::Arena;
-pub(crate) use self::kernel::SplitKernel;
+pub(crate) use self::kernel::{Plan, Rewritten};
 use self::workers::Workers;
 use crate::backend::{ContextSetting, Event, Queue};
 use crate::event::NO_TIMING;
@@ -140,7 +140,7 @@ impl Merged {
             return false;
         };
         // The directory forgets first: another thread may get the addresses at once.
-        let Some(range) = arena.lock().starting_at(start) else {
+        let Some(range) = arena.lock().containing(start) else {
             return false;
         };
         self.forget(range);

@@ -142,9 +142,7 @@ fn context_on(device: &Device) -> Result<Arc<Context>> {
     let primary = context::primary(device)?;
     match current::context() {
         Ok(current) if current.ordinal() == primary.ordinal() => Ok(current),
-        // Never released, like the driver's own hold on a device that it loads code for.
-        _ if !primary.is_active() => primary.retain().map(|()| primary),
-        _ => Ok(primary),
+        _ => primary.keep_active().cloned(),
     }
 }
 

@@ -1,12 +1,10 @@
 //! Allocating and freeing.
 
-use std::sync::Arc;
-
-use troika_core::{Allocation, Code, Effect, MemoryKind, Result, Stream};
+use troika_core::{Allocation, Code, MemoryKind, Result};
 
 use super::init::runtime;
 use crate::args::{Out, put_optional};
-use crate::{current, forward};
+use crate::current;
 
 const PITCH_ALIGNMENT: u64 = 512;
 
@@ -58,25 +56,10 @@ fn free_exactly(allocation: &Allocation, address: u64, right_kind: bool) -> Resu
 
 pub(crate) fn free(address: u64) -> Result<()> {
     match runtime()?.allocation(address) {
-        Some(found) => {
-            let right_kind = matches!(found.kind, MemoryKind::Device | MemoryKind::Managed);
-            free_exactly(&found, address, right_kind)
-        }
+        Some(found) => free_exactly(&found, address, found.is_freed_by_free()),
         None if address == 0 => Ok(()),
         None => current::context()?.free_foreign(address),
     }
-}
-
-/// Our own allocations are freed at once, after a wait. A pool's are the vendor's to free.
-pub(crate) fn free_async(address: u64, stream: Arc<Stream>) -> Result<()> {
-    if address == 0 || runtime()?.allocation(address).is_some() {
-        return free(address);
-    }
-    let words = [address, stream.handle().0 as u64];
-    // SAFETY: no pointer is read through, and the driver checks the address.
-    stream.forward(Effect::Memory, || unsafe {
-        forward::by_name("cuMemFreeAsync", &words)
-    })?
 }
 
 pub(crate) fn free_host(address: u64) -> Result<()> {

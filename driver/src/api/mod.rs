@@ -17,5 +17,8 @@ pub(crate) mod library;
 pub(crate) mod memory;
 pub(crate) mod module;
 pub(crate) mod pointer;
+pub(crate) mod pool;
 pub(crate) mod private;
+pub(crate) mod sharing;
 pub(crate) mod stream;
+pub(crate) mod virtual_memory;

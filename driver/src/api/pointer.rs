@@ -1,9 +1,12 @@
 //! Questions about an address.
 
-use troika_core::{Allocation, Code, MemoryKind, Result};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use troika_core::{Allocation, Code, MemoryKind, Result, Runtime, Source};
 
 use super::init::runtime;
-use crate::args::{Arg, Out, array, put_optional};
+use crate::args::{Arg, In, Out, array, put_optional};
 use crate::current::{self, DefaultStream};
 use crate::forward;
 
@@ -12,11 +15,18 @@ const CONTEXT: u32 = 1;
 const MEMORY_TYPE: u32 = 2;
 const DEVICE_POINTER: u32 = 3;
 const HOST_POINTER: u32 = 4;
+const SYNC_MEMOPS: u32 = 6;
 const BUFFER_ID: u32 = 7;
 const IS_MANAGED: u32 = 8;
 const DEVICE_ORDINAL: u32 = 9;
+const IS_LEGACY_IPC_CAPABLE: u32 = 10;
 const RANGE_START: u32 = 11;
 const RANGE_SIZE: u32 = 12;
+const MAPPED: u32 = 13;
+const ALLOWED_HANDLE_TYPES: u32 = 14;
+const IS_RDMA_CAPABLE: u32 = 15;
+const ACCESS_FLAGS: u32 = 16;
+const POOL: u32 = 17;
 
 const TYPE_HOST: u32 = 1;
 const TYPE_DEVICE: u32 = 2;
@@ -51,6 +61,17 @@ fn answer(attribute: u32, allocation: &Allocation, address: u64) -> Option<Answe
         DEVICE_ORDINAL => Narrow(allocation.context.ordinal().cast_unsigned()),
         RANGE_START => Wide(allocation.range.start),
         RANGE_SIZE => Wide(allocation.bytes()),
+        IS_LEGACY_IPC_CAPABLE => Narrow(0),
+        _ if runtime().is_ok_and(Runtime::is_plain) => return None,
+        SYNC_MEMOPS => Narrow(allocation.syncs_memory_operations.load(Relaxed).into()),
+        MAPPED => Narrow(1),
+        ALLOWED_HANDLE_TYPES => Wide(0),
+        IS_RDMA_CAPABLE => Narrow(0),
+        ACCESS_FLAGS => Narrow(access_flags(allocation, address)),
+        POOL => Wide(match &allocation.source {
+            Source::Pool(pool) => super::pool::publish(Arc::clone(pool)).0 as u64,
+            _ => 0,
+        }),
         _ => return None,
     })
 }
@@ -58,11 +79,28 @@ fn answer(attribute: u32, allocation: &Allocation, address: u64) -> Option<Answe
 /// What `cuPointerGetAttributes` says of ordinary host memory.
 fn answer_for_pageable(attribute: u32, address: u64) -> Option<Answer> {
     Some(match attribute {
-        CONTEXT | DEVICE_POINTER | BUFFER_ID | RANGE_START | RANGE_SIZE => Answer::Wide(0),
+        CONTEXT | DEVICE_POINTER | BUFFER_ID | RANGE_START | RANGE_SIZE | ALLOWED_HANDLE_TYPES
+        | POOL => Answer::Wide(0),
         HOST_POINTER => Answer::Wide(address),
-        MEMORY_TYPE | IS_MANAGED => Answer::Narrow(0),
+        MEMORY_TYPE
+        | IS_MANAGED
+        | SYNC_MEMOPS
+        | IS_LEGACY_IPC_CAPABLE
+        | MAPPED
+        | IS_RDMA_CAPABLE
+        | ACCESS_FLAGS => Answer::Narrow(0),
         DEVICE_ORDINAL => Answer::Narrow(NO_DEVICE.cast_unsigned()),
         _ => return None,
+    })
+}
+
+/// What the current device's kernels may do there, as a `CUmemAccess_flags`.
+fn access_flags(allocation: &Allocation, address: u64) -> u32 {
+    let device = current::context().and_then(|context| runtime()?.device(context.ordinal()));
+    device.map_or(0, |device| match allocation.source {
+        Source::Mapped => device.access(address).unwrap_or(0),
+        _ if allocation.is_open_to(device) => 3,
+        _ => 0,
     })
 }
 
@@ -174,6 +212,17 @@ pub(crate) unsafe fn attributes(
             }
         }
     }
+    Ok(())
+}
+
+pub(crate) fn set_attribute(In(value): In<u32>, attribute: u32, address: u64) -> Result<()> {
+    let found = runtime()?
+        .allocation(address)
+        .filter(|_| attribute == SYNC_MEMOPS);
+    found
+        .ok_or(Code::INVALID_VALUE)?
+        .syncs_memory_operations
+        .store(value != 0, Relaxed);
     Ok(())
 }
 

@@ -181,19 +181,57 @@ impl<'a> Launch<'a> {
         }
     }
 
+    /// The parameter words to patch so that the kernel itself does the same on a copy of one
+    /// allocation. `None` if it might not, or if others may be watching that memory as it runs.
+    pub fn pointer_offsets_into(&self, allocation: &Range<u64>) -> Option<Vec<usize>> {
+        let inside = self
+            .pointers
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| it.allocation == *allocation);
+        let moved = inside.fold(0, |set: PointerSet, (index, _)| set | 1 << index);
+        let degrees = degrees(self.program, &self.evaluation, &self.pointers, moved);
+        let follows_its_base = |access: &&Access| {
+            let Degree::Linear { of, .. } = self.degrees[access.address] else {
+                return false;
+            };
+            let is_rebased =
+                degrees[access.address].is(1) && self.program.values[access.address].bits == 64;
+            let follows = if of & moved == 0 {
+                degrees[access.address].is(0)
+            } else {
+                is_rebased && of & !moved == 0
+            };
+            follows && access.kind != AccessKind::Atomic && !access.ordered
+        };
+        let mut obstacles = self.reached().flat_map(|block| &block.obstacles);
+        (obstacles.all(|obstacle| matches!(obstacle.cause, Cause::Variable { .. }))
+            && self.accesses.iter().all(follows_its_base)
+            && self.is_unobserved(moved, &degrees))
+        .then(|| {
+            members(&self.pointers, moved)
+                .map(|(_, it)| it.offset)
+                .collect()
+        })
+    }
+
     /// Whether moving these pointers moves every access with them, and changes nothing else.
     fn hides_move(&self, moved: PointerSet, degrees: &[Degree]) -> bool {
+        let is_rebased = |access: &&Access| {
+            degrees[access.address].is(1) && self.program.values[access.address].bits == 64
+        };
+        self.accesses.iter().all(is_rebased) && self.is_unobserved(moved, degrees)
+    }
+
+    /// Whether moving these pointers changes nothing that the kernel stores or branches on.
+    fn is_unobserved(&self, moved: PointerSet, degrees: &[Degree]) -> bool {
         let is_indexed = |pointer: &Pointer| {
             self.program
                 .indexed_params
                 .iter()
                 .any(|it| it.contains(&pointer.offset))
         };
-        let is_rebased = |access: &&Access| {
-            degrees[access.address].is(1) && self.program.values[access.address].bits == 64
-        };
         !members(&self.pointers, moved).any(|(_, pointer)| is_indexed(pointer))
-            && self.accesses.iter().all(is_rebased)
             && self
                 .reached()
                 .flat_map(|block| &block.observed)

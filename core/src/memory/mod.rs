@@ -1,13 +1,26 @@
-//! Allocations: making them, finding them by address, and freeing them.
+//! Allocations: making them and freeing them.
 
-use std::collections::BTreeMap;
+mod heap;
+mod mapped;
+mod pool;
+mod registry;
+mod seams;
+mod segment;
+
+use std::collections::hash_map::Entry;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::AtomicBool;
 
-use parking_lot::RwLock;
-
-use crate::{Code, Context, Result};
+pub(crate) use self::heap::{Heap, holes};
+pub use self::mapped::PhysicalMemory;
+pub(crate) use self::mapped::Reservations;
+pub(crate) use self::pool::Pools;
+pub use self::pool::{Pool, PoolStatistics};
+pub(crate) use self::registry::Registry;
+pub(crate) use self::segment::{DeviceSet, Mapping, Mappings, Segment};
+use crate::backend::Handle;
+use crate::{Code, Context, Device, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MemoryKind {
@@ -33,6 +46,19 @@ pub struct Allocation {
     pub context: Arc<Context>,
     /// Never used again in this process.
     pub id: u64,
+    pub source: Source,
+    /// The program asked that synchronous calls on it have finished on return.
+    pub syncs_memory_operations: AtomicBool,
+}
+
+/// Where device memory goes back to.
+#[derive(Clone, Default)]
+pub enum Source {
+    #[default]
+    Context,
+    Pool(Arc<Pool>),
+    /// The program mapped it, and only the program unmaps it.
+    Mapped,
 }
 
 impl Allocation {
@@ -43,6 +69,20 @@ impl Allocation {
     /// Whether it lies in one device's memory.
     pub fn is_on_device(&self) -> bool {
         matches!(self.kind, MemoryKind::Device | MemoryKind::Variable)
+    }
+
+    /// Whether the program lets the kernels of `device` use it.
+    pub fn is_open_to(&self, device: &Device) -> bool {
+        match &self.source {
+            Source::Pool(pool) => pool.is_open_to(device),
+            _ => !self.is_on_device() || self.context.users().has(device.id),
+        }
+    }
+
+    /// Whether `cuMemFree` is the way to free it.
+    pub fn is_freed_by_free(&self) -> bool {
+        matches!(self.kind, MemoryKind::Device | MemoryKind::Managed)
+            && !matches!(self.source, Source::Mapped)
     }
 
     /// Waits for the work that may use it, and frees it.
@@ -65,74 +105,24 @@ impl Allocation {
 
     fn release(&self) -> Result<()> {
         let Context {
-            machine,
-            native,
-            device,
-            ..
+            machine, native, ..
         } = &*self.context;
         Code::INVALID_VALUE.unless(machine.allocations.remove(self))?;
         let start = self.range.start;
         match self.kind {
-            MemoryKind::Device => {
-                if self
-                    .context
-                    .merged()
-                    .is_some_and(|merged| merged.free(start))
-                {
-                    return Ok(());
+            MemoryKind::Device => match &self.source {
+                Source::Pool(pool) => {
+                    pool.recycle(start, None);
+                    pool.trim_to(pool.threshold());
+                    Ok(())
                 }
-                machine.refund(*device, self.bytes());
-                native.memory().free(start)
-            }
+                _ => self.context.give_back(start, self.bytes(), None),
+            },
             MemoryKind::Managed => native.memory().free(start),
             MemoryKind::Pinned { .. } => native.memory().free_host(start),
             MemoryKind::Registered { .. } => native.memory().unregister(start),
             MemoryKind::Variable | MemoryKind::ManagedVariable => Ok(()),
         }
-    }
-}
-
-/// Every allocation of the process, by its start.
-#[derive(Default)]
-pub(crate) struct Registry(RwLock<BTreeMap<u64, Arc<Allocation>>>);
-
-impl Registry {
-    pub fn containing(&self, address: u64) -> Option<Arc<Allocation>> {
-        self.overlapping(address..address.saturating_add(1))
-    }
-
-    fn overlapping(&self, range: Range<u64>) -> Option<Arc<Allocation>> {
-        let allocations = self.0.read();
-        let (_, last) = allocations.range(..range.end).next_back()?;
-        (last.range.end > range.start).then(|| Arc::clone(last))
-    }
-
-    pub fn insert(
-        &self,
-        context: &Arc<Context>,
-        start: u64,
-        bytes: u64,
-        kind: MemoryKind,
-    ) -> Arc<Allocation> {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
-        let allocation = Arc::new(Allocation {
-            range: start..start + bytes,
-            kind,
-            context: Arc::clone(context),
-            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
-        });
-        self.0.write().insert(start, Arc::clone(&allocation));
-        allocation
-    }
-
-    /// Whether it was still there: of two threads that free it, one loses.
-    pub fn remove(&self, allocation: &Allocation) -> bool {
-        let mut allocations = self.0.write();
-        let start = allocation.range.start;
-        let listed = allocations
-            .get(&start)
-            .is_some_and(|a| a.id == allocation.id);
-        listed && allocations.remove(&start).is_some()
     }
 }
 
@@ -145,15 +135,60 @@ impl Context {
     }
 
     pub fn allocate(self: &Arc<Self>, bytes: u64) -> Result<u64> {
-        let memory = self.active()?.memory();
         Code::INVALID_VALUE.unless(bytes > 0)?;
-        let start = match self.merged().and_then(|merged| merged.allocate(bytes)) {
-            Some(in_arena) => in_arena?,
-            None => self
-                .machine
-                .charge(self.device, bytes, || memory.allocate(bytes))?,
-        };
+        let start = self.take_or_trim(bytes, None)?;
         Ok(self.list(start, bytes, MemoryKind::Device))
+    }
+
+    /// What the pools keep for reuse is given up before an allocation fails.
+    fn take_or_trim(self: &Arc<Self>, bytes: u64, pool: Option<&Pool>) -> Result<u64> {
+        match self.take(bytes, pool) {
+            Err(error) if error.code == Code::OUT_OF_MEMORY => {
+                self.machine.pools.empty(self.device);
+                self.take(bytes, pool)
+            }
+            taken => taken,
+        }
+    }
+
+    /// Gets device memory, for a pool or for the context itself, and leaves it unlisted.
+    fn take(self: &Arc<Self>, bytes: u64, pool: Option<&Pool>) -> Result<u64> {
+        let memory = self.active()?.memory();
+        self.check()?;
+        if let Some(in_arena) = self.merged().and_then(|merged| merged.allocate(bytes)) {
+            return in_arena;
+        }
+        if self.machine.is_plain && pool.is_none() {
+            return self
+                .machine
+                .charge(self.device, bytes, || memory.allocate(bytes));
+        }
+        // A heap may need nothing of the device, and must still report a fault on it.
+        memory.available()?;
+        let mut heaps = self.heaps.lock();
+        let heap = match heaps.entry(pool.map(Pool::handle)) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => {
+                let capacity = self.machine.identity(self.device).memory_bytes;
+                let mut heap = Heap::reserve(&self.machine, self.device, &self.native, capacity)?;
+                heap.allow(pool.map_or_else(|| self.users(), Pool::users))?;
+                entry.insert(heap)
+            }
+        };
+        heap.allocate(bytes)
+    }
+
+    /// Undoes `take`, once the memory is idle.
+    fn give_back(&self, start: u64, bytes: u64, pool: Option<Handle>) -> Result<()> {
+        if self.merged().is_some_and(|merged| merged.free(start)) {
+            return Ok(());
+        }
+        if let Some(heap) = self.heaps.lock().get_mut(&pool) {
+            heap.free(start);
+            return Ok(());
+        }
+        self.machine.refund(self.device, bytes);
+        self.native.memory().free(start)
     }
 
     pub fn allocate_managed(self: &Arc<Self>, bytes: u64, flags: u32) -> Result<u64> {
@@ -206,15 +241,8 @@ impl Context {
     }
 
     pub(crate) fn free_everything(self: &Arc<Self>) {
-        let mut owned: Vec<_> = self
-            .machine
-            .allocations
-            .0
-            .read()
-            .values()
-            .cloned()
-            .collect();
-        owned.retain(|allocation| Arc::ptr_eq(&allocation.context, self));
+        let mut owned = self.machine.allocations.all();
+        owned.retain(|a| Arc::ptr_eq(&a.context, self) && !matches!(a.source, Source::Mapped));
         if owned.iter().any(|allocation| !allocation.is_on_device()) {
             for context in self.machine.active_contexts() {
                 // Any context may be using host memory. Its faults are its own to report.
@@ -225,5 +253,7 @@ impl Context {
             // After a fault the back end may refuse, and its reset then frees the memory.
             let _ = allocation.release();
         }
+        self.machine.pools.forget(self);
+        self.heaps.lock().clear();
     }
 }

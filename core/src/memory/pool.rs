@@ -1,0 +1,389 @@
+//! Stream-ordered pools: allocators that keep freed blocks until their last use has passed.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use troika_partitioner::StreamId;
+use troika_topology::DeviceId;
+
+use super::{Allocation, DeviceSet, MemoryKind, Source};
+use crate::backend::Handle;
+use crate::event::NO_TIMING;
+use crate::{Code, Context, Device, Event, Result, Stream};
+
+/// Bytes held and bytes in use, now and at their highest.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct PoolStatistics {
+    pub reserved: u64,
+    pub reserved_high: u64,
+    pub used: u64,
+    pub used_high: u64,
+}
+
+struct Block {
+    context: Arc<Context>,
+    start: u64,
+    bytes: u64,
+    /// The stream in which it was freed, and the point there, if that may not have passed.
+    last_use: Option<(StreamId, Arc<Event>)>,
+}
+
+impl Block {
+    fn is_idle(&self) -> bool {
+        (self.last_use.as_ref()).is_none_or(|(_, event)| event.is_done() != Ok(false))
+    }
+}
+
+#[derive(Default)]
+struct State {
+    live: FxHashMap<u64, Block>,
+    kept: Vec<Block>,
+    users: DeviceSet,
+    /// What it keeps when the program synchronises.
+    threshold: u64,
+    statistics: PoolStatistics,
+    /// Its three policies on reuse, which the program can read back. We keep only the safe ones.
+    policies: [bool; 3],
+}
+
+pub struct Pool {
+    handle: Handle,
+    /// The primary context of its device.
+    home: Arc<Context>,
+    limit: u64,
+    state: Mutex<State>,
+}
+
+/// What a device's own pools are for.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Role {
+    Default,
+    Current,
+    /// The runtime's own short-lived buffers.
+    Scratch,
+}
+
+#[derive(Default)]
+pub(crate) struct Pools {
+    all: Mutex<Vec<Arc<Pool>>>,
+    roles: Mutex<FxHashMap<(DeviceId, Role), Arc<Pool>>>,
+    /// Spares programs that have no pool a lock whenever they synchronise.
+    any: AtomicBool,
+}
+
+impl Pools {
+    fn create(&self, home: Arc<Context>, limit: u64) -> Arc<Pool> {
+        let state = State {
+            users: DeviceSet::only(home.device),
+            policies: [true; 3],
+            ..State::default()
+        };
+        let pool = Arc::new(Pool {
+            handle: Handle::unique(),
+            home,
+            limit: if limit == 0 { u64::MAX } else { limit },
+            state: Mutex::new(state),
+        });
+        self.all.lock().push(Arc::clone(&pool));
+        self.any.store(true, Relaxed);
+        pool
+    }
+
+    fn in_role(&self, home: &Arc<Context>, role: Role) -> Arc<Pool> {
+        let mut roles = self.roles.lock();
+        let pool = roles
+            .entry((home.device, role))
+            .or_insert_with(|| self.create(Arc::clone(home), 0));
+        Arc::clone(pool)
+    }
+
+    fn all(&self) -> Vec<Arc<Pool>> {
+        if self.any.load(Relaxed) {
+            self.all.lock().clone()
+        } else {
+            Vec::new()
+        }
+    }
+
+    pub fn trim_to_thresholds(&self) {
+        for pool in self.all() {
+            pool.trim_to(pool.threshold());
+        }
+        if self.any.load(Relaxed) {
+            // One that only this list holds was destroyed, and has no allocation left.
+            self.all
+                .lock()
+                .retain(|pool| Arc::strong_count(pool) > 1 || pool.statistics().reserved > 0);
+        }
+    }
+
+    /// Gives up all that a device's pools keep, waiting for it if need be.
+    pub fn empty(&self, device: DeviceId) {
+        for pool in self.all().iter().filter(|pool| pool.home.device == device) {
+            let uses: Vec<_> = pool
+                .state
+                .lock()
+                .kept
+                .iter()
+                .filter_map(|block| block.last_use.clone())
+                .collect();
+            for (_, event) in uses {
+                // A fault is reported by the allocation that follows.
+                let _ = event.synchronize();
+            }
+            pool.trim_to(0);
+        }
+    }
+
+    /// Drops what belongs to an idle context that is being reset.
+    pub fn forget(&self, context: &Arc<Context>) {
+        for pool in self.all() {
+            for block in &mut pool.state.lock().kept {
+                block
+                    .last_use
+                    .take_if(|(_, event)| Arc::ptr_eq(event.context(), context));
+            }
+            pool.release(|_, block| Arc::ptr_eq(&block.context, context));
+        }
+    }
+}
+
+impl Device {
+    pub fn create_pool(&self, limit: u64) -> Result<Arc<Pool>> {
+        Ok(self.machine.pools.create(self.primary_context()?, limit))
+    }
+
+    pub fn default_pool(&self) -> Result<Arc<Pool>> {
+        Ok(self
+            .machine
+            .pools
+            .in_role(&self.primary_context()?, Role::Default))
+    }
+
+    pub fn current_pool(&self) -> Result<Arc<Pool>> {
+        let current = self
+            .machine
+            .pools
+            .roles
+            .lock()
+            .get(&(self.id, Role::Current))
+            .cloned();
+        current.map_or_else(|| self.default_pool(), Ok)
+    }
+
+    pub fn set_current_pool(&self, pool: Arc<Pool>) -> Result<()> {
+        Code::INVALID_VALUE.unless(pool.home.device == self.id)?;
+        self.machine
+            .pools
+            .roles
+            .lock()
+            .insert((self.id, Role::Current), pool);
+        Ok(())
+    }
+}
+
+impl Pool {
+    pub fn handle(&self) -> Handle {
+        self.handle
+    }
+
+    /// Its allocations stay valid until they are freed.
+    pub fn destroy(self: &Arc<Self>) -> Result<()> {
+        let mut roles = self.home.machine.pools.roles.lock();
+        let is_default = roles
+            .get(&(self.home.device, Role::Default))
+            .is_some_and(|pool| Arc::ptr_eq(pool, self));
+        Code::INVALID_VALUE.unless(!is_default)?;
+        roles.retain(|_, pool| !Arc::ptr_eq(pool, self));
+        drop(roles);
+        self.set_threshold(0);
+        self.trim_to(0);
+        Ok(())
+    }
+
+    pub(super) fn users(&self) -> DeviceSet {
+        self.state.lock().users
+    }
+
+    pub fn is_open_to(&self, device: &Device) -> bool {
+        self.users().has(device.id)
+    }
+
+    pub fn open_to(&self, device: &Device, open: bool) -> Result<()> {
+        let Context {
+            machine,
+            device: owner,
+            ..
+        } = &*self.home;
+        if device.id == *owner {
+            return Code::INVALID_DEVICE.unless(open);
+        }
+        Code::INVALID_DEVICE.unless(machine.can_access(device.id, *owner))?;
+        let users = {
+            let mut state = self.state.lock();
+            state.users = state.users.with(device.id, open);
+            state.users
+        };
+        machine.active_contexts().iter().try_for_each(|context| {
+            let mut heaps = context.heaps.lock();
+            heaps
+                .get_mut(&Some(self.handle))
+                .map_or(Ok(()), |heap| heap.allow(users))
+        })
+    }
+
+    pub fn threshold(&self) -> u64 {
+        self.state.lock().threshold
+    }
+
+    pub fn set_threshold(&self, bytes: u64) {
+        self.state.lock().threshold = bytes;
+    }
+
+    pub fn policies(&self) -> [bool; 3] {
+        self.state.lock().policies
+    }
+
+    pub fn set_policies(&self, policies: [bool; 3]) {
+        self.state.lock().policies = policies;
+    }
+
+    pub fn statistics(&self) -> PoolStatistics {
+        self.state.lock().statistics
+    }
+
+    pub fn reset_reserved_high(&self) {
+        let statistics = &mut self.state.lock().statistics;
+        statistics.reserved_high = statistics.reserved;
+    }
+
+    pub fn reset_used_high(&self) {
+        let statistics = &mut self.state.lock().statistics;
+        statistics.used_high = statistics.used;
+    }
+
+    /// Frees idle blocks while it holds more than `bytes`.
+    pub fn trim_to(&self, bytes: u64) {
+        self.release(|reserved, block| reserved > bytes && block.is_idle());
+    }
+
+    fn release(&self, wanted: impl Fn(u64, &Block) -> bool) {
+        let released: Vec<_> = {
+            let State {
+                kept, statistics, ..
+            } = &mut *self.state.lock();
+            let take = |block: &mut Block| {
+                let taken = wanted(statistics.reserved, block);
+                statistics.reserved -= if taken { block.bytes } else { 0 };
+                taken
+            };
+            kept.extract_if(.., take).collect()
+        };
+        for block in released {
+            // It came from a heap, which cannot refuse it.
+            let _ = block
+                .context
+                .give_back(block.start, block.bytes, Some(self.handle));
+        }
+    }
+
+    /// Memory that the later work of `stream` may use. It never waits unless memory is short.
+    pub fn allocate(self: &Arc<Self>, bytes: u64, stream: &Stream) -> Result<u64> {
+        stream.context.check()?;
+        let context = match stream.context.device == self.home.device {
+            true => &stream.context,
+            false => self.home.keep_active()?,
+        };
+        let block = match self.reuse(bytes, context, stream) {
+            Some(block) => block,
+            None => self.grow(bytes, context)?,
+        };
+        let start = block.start;
+        {
+            let State {
+                live, statistics, ..
+            } = &mut *self.state.lock();
+            statistics.used += block.bytes;
+            statistics.used_high = statistics.used_high.max(statistics.used);
+            live.insert(start, block);
+        }
+        let source = Source::Pool(Arc::clone(self));
+        context.machine.allocations.insert_from(
+            source,
+            context,
+            start..start + bytes,
+            MemoryKind::Device,
+        );
+        Ok(start)
+    }
+
+    fn reuse(&self, bytes: u64, context: &Arc<Context>, stream: &Stream) -> Option<Block> {
+        let kept = &mut self.state.lock().kept;
+        let fits = |block: &Block| (bytes..=bytes.saturating_mul(2)).contains(&block.bytes);
+        let is_ordered = |block: &Block| {
+            block
+                .last_use
+                .as_ref()
+                .is_some_and(|(id, _)| *id == stream.id)
+        };
+        let index = kept.iter().rposition(|block| {
+            fits(block)
+                && Arc::ptr_eq(&block.context, context)
+                && (is_ordered(block) || block.is_idle())
+        })?;
+        Some(kept.remove(index))
+    }
+
+    fn grow(&self, bytes: u64, context: &Arc<Context>) -> Result<Block> {
+        Code::OUT_OF_MEMORY.unless(self.statistics().used.saturating_add(bytes) <= self.limit)?;
+        let start = context.take_or_trim(bytes, Some(self))?;
+        let statistics = &mut self.state.lock().statistics;
+        statistics.reserved += bytes;
+        statistics.reserved_high = statistics.reserved_high.max(statistics.reserved);
+        Ok(Block {
+            context: Arc::clone(context),
+            start,
+            bytes,
+            last_use: None,
+        })
+    }
+
+    pub(super) fn recycle(&self, start: u64, last_use: Option<(StreamId, Arc<Event>)>) {
+        let state = &mut *self.state.lock();
+        if let Some(block) = state.live.remove(&start) {
+            state.statistics.used -= block.bytes;
+            state.kept.push(Block { last_use, ..block });
+        }
+    }
+}
+
+impl Stream {
+    /// Frees memory once the stream's earlier work has finished. Only a pool's needs no wait.
+    pub fn free(&self, allocation: &Allocation) -> Result<()> {
+        let Source::Pool(pool) = &allocation.source else {
+            self.synchronize()?;
+            return allocation.free();
+        };
+        let event = self.context.create_event(NO_TIMING)?;
+        self.record(&event)?;
+        allocation.context.admit(&self.context);
+        Code::INVALID_VALUE.unless(self.context.machine.allocations.remove(allocation))?;
+        pool.recycle(allocation.range.start, Some((self.id, event)));
+        Ok(())
+    }
+
+    /// Memory of the stream's own device for the runtime's use, to be given to [`Self::free`].
+    pub(crate) fn scratch(&self, bytes: u64) -> Result<Arc<Allocation>> {
+        let machine = &self.context.machine;
+        let pool = machine.pools.in_role(&self.context, Role::Scratch);
+        // It is kept across synchronisations, and given up when an allocation would fail.
+        pool.set_threshold(u64::MAX);
+        let start = pool.allocate(bytes, self)?;
+        machine
+            .allocations
+            .containing(start)
+            .ok_or(Code::UNKNOWN.into())
+    }
+}

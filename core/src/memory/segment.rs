@@ -1,0 +1,230 @@
+//! Physical memory and its mappings: the units in which access is given and memory moves.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
+use troika_topology::DeviceId;
+
+use crate::Result;
+use crate::backend::{Backing, Mapped, Memory, Users};
+use crate::machine::Machine;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct DeviceSet(u64);
+
+impl DeviceSet {
+    pub fn only(device: DeviceId) -> Self {
+        Self(1 << device.0)
+    }
+
+    pub fn has(self, device: DeviceId) -> bool {
+        self.0 >> device.0 & 1 == 1
+    }
+
+    pub fn with(self, device: DeviceId, member: bool) -> Self {
+        Self(self.0 & !(1 << device.0) | u64::from(member) << device.0)
+    }
+}
+
+/// One piece of a device's memory, which may since have moved to the host.
+pub(crate) struct Segment {
+    machine: Arc<Machine>,
+    pub owner: DeviceId,
+    pub bytes: u64,
+    /// What counts against the device's memory.
+    charged: u64,
+    state: Mutex<SegmentState>,
+}
+
+struct SegmentState {
+    backing: Box<dyn Backing>,
+    in_host: bool,
+    /// By start: the end, the offset into the segment, and whose kernels may use it.
+    mappings: BTreeMap<u64, (u64, u64, DeviceSet)>,
+}
+
+impl Segment {
+    pub fn create(
+        machine: &Arc<Machine>,
+        (owner, memory): (DeviceId, &dyn Memory),
+        bytes: u64,
+        charged: u64,
+        mapped: Mapped,
+    ) -> Result<Arc<Self>> {
+        let state = SegmentState {
+            backing: machine.charge(owner, charged, || memory.create(bytes, mapped))?,
+            in_host: false,
+            mappings: BTreeMap::new(),
+        };
+        Ok(Arc::new(Self {
+            machine: Arc::clone(machine),
+            owner,
+            bytes,
+            charged,
+            state: Mutex::new(state),
+        }))
+    }
+
+    pub fn map(
+        self: &Arc<Self>,
+        range: Range<u64>,
+        offset: u64,
+        users: DeviceSet,
+    ) -> Result<Arc<Mapping>> {
+        {
+            let mut state = self.state.lock();
+            state.backing.map(range.clone(), offset)?;
+            state
+                .mappings
+                .insert(range.start, (range.end, offset, users));
+        }
+        let mapping = Arc::new(Mapping {
+            range,
+            segment: Arc::clone(self),
+        });
+        mapping.allow(users)?;
+        let mut listed = self.machine.mappings.by_start.write();
+        listed.insert(mapping.range.start, Arc::downgrade(&mapping));
+        Ok(mapping)
+    }
+
+    /// Whether the kernels of `device` could use it as it is now.
+    pub fn is_in_reach(&self, device: DeviceId) -> bool {
+        self.machine.reaches(device, self.owner) || self.state.lock().in_host
+    }
+
+    /// The caller holds all work back, and has waited for what was queued.
+    pub fn move_to_host(&self) -> Result<()> {
+        let mut state = self.state.lock();
+        if state.in_host {
+            return Ok(());
+        }
+        let mappings = state
+            .mappings
+            .iter()
+            .map(|(&start, &(end, offset, _))| (start..end, offset));
+        let mappings: Vec<_> = mappings.collect();
+        state.backing.move_to_host(&mappings)?;
+        state.in_host = true;
+        (state.mappings.iter())
+            .try_for_each(|(&start, &(end, _, users))| self.grant(&state, start..end, users))
+    }
+
+    fn grant(&self, state: &SegmentState, range: Range<u64>, users: DeviceSet) -> Result<()> {
+        let machine = &self.machine;
+        let those = |wanted: &dyn Fn(DeviceId) -> bool| {
+            let devices = machine.devices().filter(|&device| wanted(device));
+            devices.map(|device| machine.identity(device)).collect()
+        };
+        let is_near = |device| machine.reaches(device, self.owner);
+        let users = Users {
+            kernels: those(&|device| users.has(device) && (state.in_host || is_near(device))),
+            copies: those(&is_near),
+        };
+        state.backing.grant(range, &users)
+    }
+}
+
+impl Drop for Segment {
+    fn drop(&mut self) {
+        self.machine.refund(self.owner, self.charged);
+    }
+}
+
+/// A segment at an address. Dropping it unmaps it, so it must be idle by then.
+pub(crate) struct Mapping {
+    pub range: Range<u64>,
+    pub segment: Arc<Segment>,
+}
+
+impl Mapping {
+    /// The devices whose kernels the program lets use it, within reach or not.
+    pub fn users(&self) -> DeviceSet {
+        let state = self.segment.state.lock();
+        state
+            .mappings
+            .get(&self.range.start)
+            .map_or(DeviceSet::default(), |mapping| mapping.2)
+    }
+
+    pub fn allow(&self, users: DeviceSet) -> Result<()> {
+        let Segment { machine, owner, .. } = &*self.segment;
+        let mut state = self.segment.state.lock();
+        self.segment.grant(&state, self.range.clone(), users)?;
+        state
+            .mappings
+            .entry(self.range.start)
+            .and_modify(|mapping| mapping.2 = users);
+        for user in machine
+            .devices()
+            .filter(|&user| users.has(user) && !machine.reaches(user, *owner))
+        {
+            machine
+                .mappings
+                .sharing
+                .fetch_or(DeviceSet::only(user).with(*owner, true).0, Relaxed);
+        }
+        Ok(())
+    }
+
+    /// Unmaps now, whoever else is looking at it, so that the addresses can be used again.
+    pub fn unmap(&self) {
+        let mut state = self.segment.state.lock();
+        if state.mappings.remove(&self.range.start).is_some() {
+            self.segment
+                .machine
+                .mappings
+                .by_start
+                .write()
+                .remove(&self.range.start);
+            state.backing.unmap(self.range.clone());
+        }
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        self.unmap();
+    }
+}
+
+/// Every mapping of the process.
+#[derive(Default)]
+pub(crate) struct Mappings {
+    by_start: RwLock<BTreeMap<u64, Weak<Mapping>>>,
+    /// The devices at either end of access that was ever given with no path in the hardware.
+    sharing: AtomicU64,
+    /// Shared while work is issued, and exclusive while memory moves.
+    pub(crate) stillness: RwLock<()>,
+}
+
+impl Mappings {
+    pub fn overlapping(&self, range: Range<u64>) -> Vec<Arc<Mapping>> {
+        let mut found: Vec<_> = {
+            let listed = self.by_start.read();
+            let first = listed
+                .range(..=range.start)
+                .next_back()
+                .map_or(range.start, |(&start, _)| start);
+            listed
+                .range(first..range.end.max(first))
+                .filter_map(|(_, mapping)| mapping.upgrade())
+                .collect()
+        };
+        // With no lock held, since this may drop the last reference to one.
+        found.retain(|mapping| mapping.range.end > range.start);
+        found
+    }
+
+    pub fn shares_over_staged_link(&self, device: DeviceId) -> bool {
+        DeviceSet(self.sharing.load(Relaxed)).has(device)
+    }
+
+    /// Keeps all memory where it is, for as long as the guard lives.
+    pub fn hold_still(&self) -> RwLockReadGuard<'_, ()> {
+        self.stillness.read_recursive()
+    }
+}

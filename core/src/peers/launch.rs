@@ -1,0 +1,211 @@
+//! A launch in explicit mode: what of other devices it touches, and how it will get there.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use troika_partitioner::{Allocations, Reach, Touch, plan_reach};
+use troika_topology::DeviceId;
+
+use super::migrate::move_to_host;
+use crate::backend::Launch;
+use crate::machine::Machine;
+use crate::memory::Mapping;
+use crate::{Allocation, Code, Error, Function, Result, Source, Stream};
+
+const ALL_ADDRESSES: Range<u64> = 0..u64::MAX;
+
+/// The device memory of the process, as the analysis sees it.
+struct DeviceMemory<'a>(&'a Machine);
+
+impl Allocations for DeviceMemory<'_> {
+    /// An index may run from one of the program's mappings into the next, so
+    /// there the whole reservation counts as the allocation.
+    fn containing(&self, address: u64) -> Option<Range<u64>> {
+        let found = self
+            .0
+            .allocations
+            .pointed_to([address].into_iter(), Allocation::is_on_device);
+        self.0
+            .reservations
+            .containing(address)
+            .or_else(|| Some(found.first()?.range.clone()))
+    }
+}
+
+impl Stream {
+    pub(crate) fn launch_among_peers(
+        &self,
+        function: &Function,
+        launch: &Launch<'_>,
+    ) -> Result<()> {
+        let (machine, device) = (&*self.context.machine, self.context.device);
+        if machine.is_plain || machine.devices().count() == 1 {
+            return self.launch_here(function, launch);
+        }
+        let words = launch
+            .params
+            .as_chunks()
+            .0
+            .iter()
+            .map(|&word| u64::from_ne_bytes(word));
+        let named = machine.allocations.pointed_to(words, |found| {
+            found.is_on_device() && found.context.device != device
+        });
+        let shares = machine.mappings.shares_over_staged_link(device);
+        if named.is_empty() && !shares {
+            return self.launch_here(function, launch);
+        }
+
+        let to_move: Vec<_> = match function.analysis() {
+            // All that can be seen of such a kernel is its arguments.
+            Err(_) => {
+                let whole =
+                    |found: &Arc<Allocation>| DeviceMemory(machine).containing(found.range.start);
+                named
+                    .iter()
+                    .filter_map(whole)
+                    .flat_map(|range| self.out_of_reach(range))
+                    .collect()
+            }
+            Ok(kernel) => {
+                let plan = || {
+                    plan_reach(
+                        &kernel.summary,
+                        launch.shape,
+                        launch.params,
+                        &DeviceMemory(machine),
+                    )
+                };
+                let reach = kernel
+                    .reaches
+                    .get((machine.allocations.generation(), 0), launch, plan);
+                if let Reach::Known(touches) = &*reach {
+                    self.check_access(function, touches)?;
+                }
+                match &*reach {
+                    _ if kernel.summary.may_poll() && self.touches_shared_memory(&reach) => {
+                        self.all_shared_memory()
+                    }
+                    Reach::Unknown => self.out_of_reach(ALL_ADDRESSES),
+                    Reach::Known(touches) => {
+                        let far: Vec<_> =
+                            touches.iter().filter(|touch| self.is_far(touch)).collect();
+                        if self.launch_on_replicas(function, launch, &far)? {
+                            return Ok(());
+                        }
+                        if let Some(variable) = far.iter().find(|touch| self.is_far_variable(touch))
+                        {
+                            return Err(self.context.fail(immovable(function, variable)));
+                        }
+                        far.iter()
+                            .flat_map(|touch| self.out_of_reach(touch.hull.clone()))
+                            .collect()
+                    }
+                }
+            }
+        };
+        move_to_host(machine, function, &to_move)?;
+        self.launch_here(function, launch)
+    }
+
+    /// The mappings in `range` that this device may use, and has no path to.
+    fn out_of_reach(&self, range: Range<u64>) -> Vec<Arc<Mapping>> {
+        let device = self.context.device;
+        let mut mappings = self.context.machine.mappings.overlapping(range);
+        mappings
+            .retain(|mapping| mapping.users().has(device) && !mapping.segment.is_in_reach(device));
+        mappings
+    }
+
+    fn is_far(&self, touch: &Touch) -> bool {
+        self.is_far_variable(touch) || !self.out_of_reach(touch.hull.clone()).is_empty()
+    }
+
+    /// A module's variable is in no mapping of ours, so it can be copied but never moved.
+    fn is_far_variable(&self, touch: &Touch) -> bool {
+        let machine = &self.context.machine;
+        machine.mappings.overlapping(touch.hull.clone()).is_empty()
+            && machine
+                .allocations
+                .containing(touch.hull.start)
+                .is_some_and(|found| {
+                    !matches!(found.source, Source::Mapped)
+                        && !machine.reaches(self.context.device, found.context.device)
+                        && found.context.users().has(self.context.device)
+                })
+    }
+
+    /// Whether a mapping is still on its device, though a user has no path to it there.
+    fn may_have_to_move(&self, mapping: &Mapping) -> bool {
+        let (users, mut devices) = (mapping.users(), self.context.machine.devices());
+        devices.any(|device| users.has(device) && !mapping.segment.is_in_reach(device))
+    }
+
+    fn touches_shared_memory(&self, reach: &Reach) -> bool {
+        let Reach::Known(touches) = reach else {
+            return true;
+        };
+        let machine = &self.context.machine;
+        let mut touched = touches
+            .iter()
+            .flat_map(|touch| machine.mappings.overlapping(touch.hull.clone()));
+        touched.any(|mapping| {
+            let (users, owner) = (mapping.users(), mapping.segment.owner);
+            machine
+                .devices()
+                .any(|device| users.has(device) && !machine.reaches(device, owner))
+        })
+    }
+
+    /// Nothing can move while a kernel runs, and one that polls may be waiting for
+    /// a peer's kernel that needs something moved. So all that might goes first.
+    fn all_shared_memory(&self) -> Vec<Arc<Mapping>> {
+        let mut mappings = self.context.machine.mappings.overlapping(ALL_ADDRESSES);
+        mappings.retain(|mapping| self.may_have_to_move(mapping));
+        mappings
+    }
+
+    /// Refuses a pointer that two cards would, where the device itself would not notice.
+    fn check_access(&self, function: &Function, touches: &[Touch]) -> Result<()> {
+        let (machine, device) = (&self.context.machine, self.context.device);
+        for touch in touches {
+            let mappings = machine.mappings.overlapping(touch.hull.clone());
+            let Some(owner) = mappings.first().map(|mapping| mapping.segment.owner) else {
+                continue;
+            };
+            let is_enforced =
+                self.context.native.memory().enforces_grants() && machine.can_access(device, owner);
+            if owner != device
+                && !is_enforced
+                && !mappings.iter().any(|mapping| mapping.users().has(device))
+            {
+                return Err(self
+                    .context
+                    .fail(no_access(machine, function, device, owner)));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn no_access(machine: &Machine, function: &Function, device: DeviceId, owner: DeviceId) -> Error {
+    let way_out = match machine.can_access(device, owner) {
+        true => "Enable peer access first (cudaDeviceEnablePeerAccess), or copy the data.",
+        false => "Kernels cannot reach another back end's memory: copy the data.",
+    };
+    Code::ILLEGAL_ADDRESS.because(format!(
+        "`{}` on {} uses memory of {}, to which it has no peer access.\n{way_out}",
+        function.name().to_string_lossy(),
+        machine.identity(device).id,
+        machine.identity(owner).id,
+    ))
+}
+
+fn immovable(function: &Function, touch: &Touch) -> Error {
+    Code::NOT_SUPPORTED.because(format!(
+        "`{}` needs to share the `__device__` variable at {:#x} with a peer, and over a staged link only \
+         allocated memory can be shared that way.\nKeep the data in memory from cudaMalloc.",
+        function.name().to_string_lossy(),
+        touch.hull.start
+    ))
+}

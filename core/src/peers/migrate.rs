@@ -1,0 +1,75 @@
+//! Moves device memory to the host, at the same addresses, where every device reaches it.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crate::error::notice;
+use crate::machine::Machine;
+use crate::memory::Mapping;
+use crate::{Function, Result};
+
+const POLL: Duration = Duration::from_micros(100);
+const LONGEST_HOLD: Duration = Duration::from_secs(1);
+const PATIENCE: Duration = Duration::from_secs(10);
+/// A smaller move is unlikely to be what makes a program slow.
+const WORTH_A_NOTICE: u64 = 64 << 20;
+
+/// Only idle memory can be remapped, so this holds new work back and waits for the old.
+/// It lets go now and then, since the old may be waiting for the new.
+pub(super) fn move_to_host(
+    machine: &Machine,
+    function: &Function,
+    mappings: &[Arc<Mapping>],
+) -> Result<()> {
+    if mappings.is_empty() {
+        return Ok(());
+    }
+    let name = function.name().to_string_lossy();
+    let (started, mut hold) = (Instant::now(), 10 * POLL);
+    let _still = loop {
+        if let Some(still) = machine.mappings.stillness.try_write_for(hold)
+            && becomes_idle(machine, hold)
+        {
+            break still;
+        }
+        if started.elapsed() > PATIENCE {
+            notice(&format!(
+                "`{name}` is waiting for all earlier work, so that peer memory can move to the host.\n\
+                 If that work is waiting for the program, launch the kernel once before it, or use --link direct."
+            ));
+        }
+        std::thread::sleep(POLL);
+        hold = LONGEST_HOLD.min(2 * hold);
+    };
+    mappings
+        .iter()
+        .try_for_each(|mapping| mapping.segment.move_to_host())?;
+    if mappings
+        .iter()
+        .map(|mapping| mapping.segment.bytes)
+        .sum::<u64>()
+        >= WORTH_A_NOTICE
+    {
+        notice(&format!(
+            "`{name}` may share memory with a peer over a staged link, so that memory has moved to the host.\n\
+             Kernels will be slower on it. To avoid that, use peer copies and leave peer access off."
+        ));
+    }
+    Ok(())
+}
+
+fn becomes_idle(machine: &Machine, within: Duration) -> bool {
+    let deadline = Instant::now() + within;
+    loop {
+        let contexts = machine.active_contexts();
+        let mut streams = contexts.iter().flat_map(|context| context.all_streams());
+        // A stream that has faulted runs nothing more.
+        if streams.all(|stream| stream.queue.is_idle() != Ok(false)) {
+            return true;
+        }
+        if Instant::now() > deadline {
+            return false;
+        }
+        std::thread::sleep(POLL);
+    }
+}

@@ -1,0 +1,76 @@
+//! Peer access: who may use whose memory, and how kernels reach it where the hardware cannot.
+
+mod launch;
+mod migrate;
+mod replica;
+
+use std::sync::Arc;
+
+use crate::memory::DeviceSet;
+use crate::{Code, Context, Result};
+
+impl Context {
+    pub fn enable_peer_access(self: &Arc<Self>, peer: &Arc<Self>) -> Result<()> {
+        self.active()?;
+        peer.active()?;
+        Code::PEER_ACCESS_UNSUPPORTED.unless(self.machine.can_access(self.device, peer.device))?;
+        {
+            let mut peers = self.peers.lock();
+            Code::PEER_ACCESS_ALREADY_ENABLED
+                .unless(!peers.iter().any(|p| Arc::ptr_eq(p, peer)))?;
+            self.tell_hardware(peer, true)?;
+            peers.push(Arc::clone(peer));
+        }
+        peer.admit(self);
+        peer.update_users()
+    }
+
+    pub fn disable_peer_access(&self, peer: &Arc<Self>) -> Result<()> {
+        let is_peer = |known: &Arc<Self>| Arc::ptr_eq(known, peer);
+        Code::PEER_ACCESS_NOT_ENABLED.unless(self.peers.lock().iter().any(is_peer))?;
+        // Kernels that were launched with access keep it. A fault is reported by other calls.
+        let _ = self.wait_for_work();
+        self.tell_hardware(peer, false)?;
+        self.peers.lock().retain(|known| !is_peer(known));
+        peer.update_users()
+    }
+
+    pub(crate) fn disable_all_peer_access(&self) {
+        let peers = std::mem::take(&mut *self.peers.lock());
+        for peer in peers {
+            // Taking access away needs nothing that can run out.
+            let _ = peer.update_users();
+        }
+    }
+
+    /// Over a staged link the hardware's peer access is never touched.
+    fn tell_hardware(&self, peer: &Self, enable: bool) -> Result<()> {
+        if !self.machine.reaches(self.device, peer.device) {
+            return Ok(());
+        }
+        self.native.access_peer(&*peer.native, enable)
+    }
+
+    /// The devices whose kernels may use this context's own memory.
+    pub(crate) fn users(&self) -> DeviceSet {
+        let contexts = self.machine.active_contexts();
+        let has_access = |other: &&Arc<Self>| {
+            other
+                .peers
+                .lock()
+                .iter()
+                .any(|peer| std::ptr::eq(&**peer, self))
+        };
+        let others = contexts.iter().filter(has_access);
+        others.fold(DeviceSet::only(self.device), |users, other| {
+            users.with(other.device, true)
+        })
+    }
+
+    fn update_users(&self) -> Result<()> {
+        let mut heaps = self.heaps.lock();
+        heaps
+            .get_mut(&None)
+            .map_or(Ok(()), |heap| heap.allow(self.users()))
+    }
+}

@@ -1,0 +1,71 @@
+//! Kernels that use a peer's memory, pools and virtual memory. The assertions are in `programs/`.
+
+use troika_tests::programs::{ALLOCATORS, NO_PEER_ACCESS, PEER_POINTERS};
+use troika_tests::{Link, Nvcc, Setup, Target, test_on};
+
+test_on!(all: peer_pointers_work, pools_and_virtual_memory_work);
+test_on!(slices: exact_stores_run_on_replicas, a_pointer_without_access_names_both_devices);
+
+fn peer_pointers_work(target: Target) {
+    for build in PEER_POINTERS.builds() {
+        for setup in Setup::explicit(target).both_links() {
+            setup.run_cases(&build);
+        }
+    }
+}
+
+fn pools_and_virtual_memory_work(target: Target) {
+    let Some(build) = ALLOCATORS.build(Nvcc::V13) else {
+        return;
+    };
+    for setup in Setup::both_modes(target).flat_map(Setup::both_links) {
+        setup.run_cases(&build);
+    }
+}
+
+/// Memory that had moved to the host would show no traffic between devices.
+fn exact_stores_run_on_replicas(target: Target) {
+    let Some(build) = PEER_POINTERS.build(Nvcc::V13) else {
+        return;
+    };
+    let setup = Setup {
+        link: Some(Link::Staged),
+        ..Setup::explicit(target)
+    };
+    // Words fetched and written back: one kernel reads 6000 and one updates them, and
+    // in each of 20 rounds the 3000 odd ones are updated.
+    for (case, words) in [
+        ("a_kernel_reads_and_writes_a_peers_memory", 3 * 6000),
+        ("two_devices_write_alternate_words_at_once", 20 * 2 * 3000),
+    ] {
+        let report = setup.run_named_cases(&build, &[case]).outcome.report();
+        let moved = report.transfers.bytes_between_devices / 4;
+        assert!((words..=words * 3 / 2).contains(&moved), "{case}: {moved}");
+    }
+}
+
+fn a_pointer_without_access_names_both_devices(target: Target) {
+    let Some(build) = NO_PEER_ACCESS.build(Nvcc::V13) else {
+        return;
+    };
+    let mut cases = vec![
+        "access_was_never_enabled",
+        "access_was_disabled_again",
+        "access_to_a_device_does_not_open_its_pool",
+    ];
+    // On slices only the analysis can notice, and it cannot see what memory holds.
+    let prefix = match target {
+        Target::Cpu(_) => {
+            cases.push("the_pointer_is_loaded_from_memory");
+            "cpu:"
+        }
+        _ => "nvidia:0.",
+    };
+    let [owner, user] = [0, target.devices() - 1].map(|number| format!("{prefix}{number}"));
+    for setup in Setup::explicit(target).both_links() {
+        for case in &cases {
+            let output = setup.run_named_cases(&build, &[case]).outcome.output;
+            output.expect_message(&["`update", &owner, &user, "peer access"]);
+        }
+    }
+}
