@@ -22,7 +22,9 @@ pack() {
     cargo build --release
     strip -o "$new/bin/troika" "$TARGET/release/troika"
     strip -o "$new/bin/libcuda.so" "$TARGET/release/libcuda.so"
+    strip -o "$new/bin/libnvidia-ml.so" "$TARGET/release/libnvidia_ml.so"
     ln -s libcuda.so "$new/bin/libcuda.so.1"
+    ln -s libnvidia-ml.so "$new/bin/libnvidia-ml.so.1"
 
     cargo test -p troika-tests --no-run --message-format json-render-diagnostics |
         sed -n '/"kind":\["test"\]/s/.*"executable":"\([^"]*\)".*/\1/p' |
@@ -35,8 +37,11 @@ pack() {
     cargo run --quiet -p troika-tests --bin build-programs -- "$new/programs"
     strip "$new"/programs/*/*
 
+    # Most programs hold the same static cudart, which a large window stores once.
     rm -rf "$BUNDLE"
-    mv "$new" "$BUNDLE"
+    mkdir "$BUNDLE"
+    tar -C "$new" -c bin tests programs | xz --lzma2=preset=1,dict=128MiB >"$BUNDLE/bundle.tar.xz"
+    rm -rf "$new"
     say "target/gpu holds $(du -sm "$BUNDLE" | cut -f1) MiB"
 }
 
@@ -84,7 +89,8 @@ run_bench() {
 }
 
 run() {
-    [[ -x $BUNDLE/bin/troika ]] || die "there is no target/gpu. Build it with: scripts/gpu.sh pack"
+    [[ -f $BUNDLE/bundle.tar.xz ]] || die "there is no target/gpu. Build it with: scripts/gpu.sh pack"
+    [[ $BUNDLE/bin/troika -nt $BUNDLE/bundle.tar.xz ]] || tar -C "$BUNDLE" --touch -xf "$BUNDLE/bundle.tar.xz"
     export TROIKA_TEST_BIN=$BUNDLE/bin/troika TROIKA_TEST_PROGRAMS=$BUNDLE/programs TROIKA_TEST_GPU=1
     export RUST_BACKTRACE=0
     # For cuBLAS. The toolkit's stub of libcuda is in a subdirectory, so it stays out of the way.

@@ -1,79 +1,58 @@
-//! Opens the devices that a list of specs names.
+//! Opens the devices that the settings name, and links them.
 
 #![forbid(unsafe_code)]
 
-use troika_core::backend::Backend;
+mod devices;
+pub mod installation;
+pub mod inventory;
+mod links;
+pub mod probe;
+mod speed;
+pub mod visible;
+
+use std::io::Write;
+
 use troika_core::{Code, Result, Runtime, Settings};
-use troika_topology::{BackendKind, DeviceSpec, MAX_DEVICES, Topology};
+
+pub use devices::described;
+pub use links::connect;
+pub use speed::measure;
 
 /// The CUDA version whose driver API this library knows.
 const API_VERSION: i32 = 13_000;
 
 /// Starts a runtime on the devices that `settings` names.
 pub fn open(settings: &Settings) -> Result<Runtime> {
-    let specs = settings
-        .devices
-        .clone()
-        .unwrap_or_else(|| vec![default_spec()]);
-    let mut backends = Vec::new();
-    for spec in specs {
-        backends.extend(open_spec(spec)?);
+    let settings = &visible::settle(settings);
+    let description = described(settings)?;
+    let all = devices::open(settings, description.as_ref())?;
+    let (numbers, backends): (Vec<_>, Vec<_>) = visible::select(settings, all)?.into_iter().unzip();
+    let stated = |a: usize, b: usize| {
+        let link = (description.as_ref()).map(|machine| machine.link(numbers[a], numbers[b]));
+        link.unwrap_or_default()
+    };
+    let policy = settings.link.unwrap_or_default();
+    let prober = probe::Prober::installed(settings);
+    let (topology, notices) = connect(&backends, policy, stated, &prober);
+    for notice in notices {
+        let notice = Code::PEER_ACCESS_UNSUPPORTED.because(notice);
+        // A closed stderr is the program's choice.
+        let _ = writeln!(std::io::stderr(), "{}", notice.for_terminal());
     }
-    if !(1..=MAX_DEVICES).contains(&backends.len()) {
-        return Err(Code::INVALID_DEVICE.because(format!(
-            "--devices names {} devices.\nName from 1 to {MAX_DEVICES}.",
-            backends.len()
-        )));
-    }
-    let processors: Vec<_> = backends
-        .iter()
-        .map(|backend| &backend.identity().processor)
-        .collect();
-    let topology = Topology::new(settings.link.unwrap_or_default(), &processors);
     Ok(Runtime::new(backends, topology, settings))
+}
+
+/// The child's side of the link probe, on the devices that `settings` names.
+pub fn serve_probe(settings: &Settings, request: &str) -> Result<()> {
+    let backends = devices::open(settings, described(settings)?.as_ref())?;
+    probe::serve(&backends, request);
+    Ok(())
 }
 
 /// The CUDA version to report. It starts no device, since a program may still fork.
 pub fn driver_version(settings: &Settings) -> i32 {
-    let is_nvidia = |spec: &DeviceSpec| spec.backend == BackendKind::Nvidia;
-    let may_use_nvidia =
-        (settings.devices.as_ref()).is_none_or(|specs| specs.iter().any(is_nvidia));
-    let theirs = may_use_nvidia
+    let theirs = visible::may_use_nvidia(settings)
         .then(troika_nvidia::driver_version)
         .and_then(Result::ok);
     theirs.map_or(API_VERSION, |version| version.min(API_VERSION))
-}
-
-fn default_spec() -> DeviceSpec {
-    let (backend, slices) = match troika_nvidia::gpu_count() {
-        Ok(1..) => (BackendKind::Nvidia, 1),
-        _ => (BackendKind::Cpu, 2),
-    };
-    DeviceSpec {
-        backend,
-        index: None,
-        slices,
-    }
-}
-
-fn open_spec(spec: DeviceSpec) -> Result<Vec<Box<dyn Backend>>> {
-    match (spec.backend, spec.index) {
-        (BackendKind::Nvidia, Some(index)) => troika_nvidia::open(index, spec.slices),
-        (BackendKind::Nvidia, None) => {
-            let mut devices = Vec::new();
-            for index in 0..troika_nvidia::gpu_count()? {
-                devices.extend(troika_nvidia::open(index, spec.slices)?);
-            }
-            Ok(devices)
-        }
-        (BackendKind::Cpu, None | Some(0)) => Ok(troika_cpu::open(spec.slices)),
-        (BackendKind::Cpu, Some(_)) => Err(Code::INVALID_DEVICE.because(format!(
-            "`{spec}` is not a device: all the cores together are cpu:0.\n\
-             To cut them into groups, write cpu/2."
-        ))),
-        (BackendKind::Hip, _) => Err(Code::NO_DEVICE.because(format!(
-            "`{spec}` cannot be opened: this release has no back end for Radeons.\n\
-             Use --devices nvidia or cpu/2."
-        ))),
-    }
 }

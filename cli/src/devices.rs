@@ -3,7 +3,10 @@
 use serde::Serialize;
 use troika_core::backend::Identity;
 use troika_core::{Code, Result, Settings};
-use troika_topology::Route;
+use troika_topology::{DeviceId, Limit, Node, Proximity, Route, uuid_text};
+
+use crate::measure::Meter;
+use crate::table::table;
 
 /// The JSON form. Programs read it: add fields, and change none.
 #[derive(Serialize)]
@@ -24,6 +27,10 @@ struct Device {
     memory_bytes: u64,
     multiprocessors: u32,
     compute_capability: String,
+    numa_node: Option<u32>,
+    pci_path: Vec<String>,
+    from_host: Option<Speed>,
+    to_host: Option<Speed>,
 }
 
 #[derive(Serialize)]
@@ -31,28 +38,59 @@ struct Link {
     from: usize,
     to: usize,
     route: Route,
+    proximity: Proximity,
+    limit: Option<Speed>,
+    measured: Option<Speed>,
+}
+
+#[derive(Clone, Copy, Serialize)]
+struct Speed {
+    /// `None` is no limit.
+    bytes_per_second: Option<f64>,
+    latency_seconds: f64,
+}
+
+impl From<Limit> for Speed {
+    fn from(speed: Limit) -> Self {
+        Self {
+            bytes_per_second: Some(speed.bytes_per_second).filter(|speed| speed.is_finite()),
+            latency_seconds: speed.latency.as_secs_f64(),
+        }
+    }
 }
 
 pub fn describe(settings: &Settings, json: bool) -> Result<String> {
-    let runtime = troika_backends::open(settings)?;
-    let ids: Vec<_> = runtime.workers().map(|(id, _)| id).collect();
-    let pairs = ids
-        .iter()
-        .flat_map(|&from| ids.iter().map(move |&to| (from, to)));
-    let links = pairs
-        .filter(|(from, to)| from != to)
-        .map(|(from, to)| Link {
-            from: from.index(),
-            to: to.index(),
-            route: runtime.topology().route(from, to),
-        });
+    let mut unmerged = troika_backends::visible::for_program(settings.clone());
+    if unmerged.merge.take().is_some() {
+        // The variable selects the merged device, not its parts.
+        unmerged.visible = None;
+    }
+    let runtime = troika_backends::open(&unmerged).map_err(|error| match &settings.visible {
+        Some(list) if error.message.is_none() && error.code == Code::NO_DEVICE => {
+            error.code.because(format!(
+                "{}=`{list}` hides every device.\nUnset it to list them.",
+                Settings::VISIBLE
+            ))
+        }
+        _ => error,
+    })?;
+    let topology = runtime.topology();
+    let mut meter = Meter::new(&runtime);
+    let devices = (runtime.workers())
+        .map(|(id, identity)| device(id, identity, &mut meter))
+        .collect();
+    let links = topology.pairs().map(|(from, to)| Link {
+        from: from.index(),
+        to: to.index(),
+        route: topology.route(from, to),
+        proximity: topology.proximity(from, to),
+        limit: topology.limit(from, to).map(Speed::from),
+        measured: meter.speed(from.into(), to.into()).map(Speed::from),
+    });
     let listing = Listing {
         version: 1,
-        merged: runtime.is_merged(),
-        devices: runtime
-            .workers()
-            .map(|(id, identity)| device(id.index(), identity))
-            .collect(),
+        merged: settings.merge.is_some(),
+        devices,
         links: links.collect(),
     };
     if json {
@@ -64,68 +102,64 @@ pub fn describe(settings: &Settings, json: bool) -> Result<String> {
     Ok(as_text(&listing))
 }
 
-fn device(index: usize, identity: &Identity) -> Device {
-    let hex = format!("{:032x}", u128::from_be_bytes(identity.uuid));
-    let groups = [
-        &hex[..8],
-        &hex[8..12],
-        &hex[12..16],
-        &hex[16..20],
-        &hex[20..],
-    ];
+fn device(id: DeviceId, identity: &Identity, meter: &mut Meter<'_>) -> Device {
     let capability = identity.compute_capability;
+    let position = meter.runtime.topology().position(id);
     Device {
-        index,
+        index: id.index(),
         id: identity.id.clone(),
         name: identity.name.clone(),
-        uuid: format!("GPU-{}", groups.join("-")),
+        uuid: uuid_text(identity.uuid),
         pci_bus_id: identity.pci_bus_id(),
         memory_bytes: identity.memory_bytes,
         multiprocessors: identity.multiprocessors,
         compute_capability: format!("{}.{}", capability / 10, capability % 10),
+        numa_node: position.numa_node,
+        pci_path: position.pci_path.clone(),
+        from_host: meter.speed(Node::Host, id.into()).map(Speed::from),
+        to_host: meter.speed(id.into(), Node::Host).map(Speed::from),
     }
 }
 
 fn as_text(listing: &Listing) -> String {
-    let header = [
-        "#",
-        "Device",
-        "Name",
-        "Multiprocessors",
-        "Memory",
-        "Capability",
-    ];
-    let mut devices = vec![header.map(String::from).to_vec()];
-    let mut links = vec![vec!["Link".to_owned()]];
-    for device in &listing.devices {
-        devices.push(vec![
+    let header = |names: &str| names.split(',').map(String::from).collect();
+    let mut devices = vec![header(
+        "#,Device,Name,Multiprocessors,Memory,Capability,NUMA node,From host,To host",
+    )];
+    devices.extend(listing.devices.iter().map(|device| {
+        vec![
             device.index.to_string(),
             device.id.clone(),
             device.name.clone(),
             device.multiprocessors.to_string(),
             format!("{} MiB", device.memory_bytes >> 20),
             device.compute_capability.clone(),
-        ]);
-        links[0].push(format!("to {}", device.index));
-        let route = |to: &Device| {
-            let link = listing
-                .links
-                .iter()
-                .find(|link| (link.from, link.to) == (device.index, to.index));
-            match link.map(|link| link.route) {
-                Some(Route::Direct) => "direct".to_owned(),
-                Some(Route::Staged) => "staged".to_owned(),
-                None => "-".to_owned(),
-            }
+            (device.numa_node).map_or("-".into(), |node| node.to_string()),
+            speed_text(device.from_host),
+            speed_text(device.to_host),
+        ]
+    }));
+    let mut links = vec![header("Link,Route,Within one,Measured,Held to")];
+    links.extend(listing.links.iter().map(|link| {
+        let route = match link.route {
+            Route::Direct => "direct",
+            Route::Staged => "staged",
         };
-        let label = format!("from {}", device.index);
-        links.push(
-            [label]
-                .into_iter()
-                .chain(listing.devices.iter().map(route))
-                .collect(),
-        );
-    }
+        let proximity = match link.proximity {
+            Proximity::Processor => "processor",
+            Proximity::PciSwitch => "PCI switch",
+            Proximity::HostBridge => "host bridge",
+            Proximity::NumaNode => "NUMA node",
+            Proximity::System => "system",
+        };
+        vec![
+            format!("{} to {}", link.from, link.to),
+            route.into(),
+            proximity.into(),
+            speed_text(link.measured),
+            speed_text(link.limit),
+        ]
+    }));
     let mut text = table(&devices);
     if listing.devices.len() > 1 {
         text = format!("{text}\n{}", table(&links));
@@ -136,19 +170,14 @@ fn as_text(listing: &Listing) -> String {
     text
 }
 
-fn table(rows: &[Vec<String>]) -> String {
-    let width = |column: usize| {
-        rows.iter()
-            .map(|row| row[column].chars().count())
-            .max()
-            .unwrap_or(0)
+fn speed_text(speed: Option<Speed>) -> String {
+    let Some(speed) = speed else {
+        return "-".into();
     };
-    let line = |row: &Vec<String>| {
-        let cells = row
-            .iter()
-            .enumerate()
-            .map(|(column, cell)| format!("{cell:<0$}", width(column)));
-        format!("{}\n", cells.collect::<Vec<_>>().join("  ").trim_end())
-    };
-    rows.iter().map(line).collect()
+    let latency = format!("{:.1} us", speed.latency_seconds * 1e6);
+    match speed.bytes_per_second {
+        Some(bytes @ 1e9..) => format!("{:.1} GB/s, {latency}", bytes / 1e9),
+        Some(bytes) => format!("{:.1} MB/s, {latency}", bytes / 1e6),
+        None => latency,
+    }
 }

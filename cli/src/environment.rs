@@ -6,13 +6,15 @@ use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use troika_backends::installation;
 use troika_core::{Code, Result, Settings};
 
 const SEARCH_PATH: &str = "LD_LIBRARY_PATH";
-const LIBRARY: &str = "libcuda.so";
-const SONAME: &str = "libcuda.so.1";
+const DRIVER: [&str; 2] = ["libcuda.so", "libcuda.so.1"];
+const NVML: [&str; 2] = ["libnvidia-ml.so", "libnvidia-ml.so.1"];
 
-pub type Variables = Vec<(&'static str, OsString)>;
+/// A variable with no value is to be unset.
+pub type Variables = Vec<(&'static str, Option<OsString>)>;
 
 pub fn variables(settings: &Settings) -> Result<Variables> {
     let folder = library_folder()?;
@@ -28,15 +30,25 @@ pub fn variables(settings: &Settings) -> Result<Variables> {
             folder.display()
         ))
         })?;
-    let mut variables = vec![(SEARCH_PATH, search_path)];
-    variables.extend(settings.to_variables());
+    let set = [(SEARCH_PATH, search_path)]
+        .into_iter()
+        .chain(settings.to_variables());
+    let mut variables: Variables = set.map(|(name, value)| (name, Some(value))).collect();
+    if settings.visible.is_none() && std::env::var_os(Settings::VISIBLE).is_some() {
+        // It named GPUs, and has moved to our variable. PyTorch would apply it to our devices.
+        variables.push((Settings::VISIBLE, None));
+    }
     Ok(variables)
 }
 
-/// `export` lines for a POSIX shell.
+/// Lines for a POSIX shell.
 pub fn as_shell(variables: &Variables) -> Vec<u8> {
     let mut text = Vec::new();
     for (name, value) in variables {
+        let Some(value) = value else {
+            text.extend(format!("unset {name}\n").bytes());
+            continue;
+        };
         let pieces: Vec<_> = value.as_bytes().split(|&byte| byte == b'\'').collect();
         text.extend(format!("export {name}='").bytes());
         text.extend(pieces.join(&b"'\\''"[..]));
@@ -45,47 +57,49 @@ pub fn as_shell(variables: &Variables) -> Vec<u8> {
     text
 }
 
-/// A folder that has our library under both of its names. If one were missing,
-/// a program could load NVIDIA's driver instead, and nothing would say so.
+/// A folder that has each library under both of its names. If one were missing,
+/// a program could load NVIDIA's instead, and nothing would say so.
 fn library_folder() -> Result<PathBuf> {
     let command = std::env::current_exe().unwrap_or_default();
     let folder = command.parent().unwrap_or(Path::new("."));
-    match (
-        folder.join(LIBRARY).is_file(),
-        folder.join(SONAME).is_file(),
-    ) {
-        (true, true) => Ok(folder.to_owned()),
-        (false, false) => Err(Code::FILE_NOT_FOUND.because(format!(
-            "{LIBRARY} is not beside the command, in {}.\n\
+    let links = |names: [&'static str; 2]| {
+        let mut paths = names.iter().map(|name| folder.join(name));
+        let library = paths.find(|path| path.is_file())?;
+        Some(names.map(|name| (name, library.clone())))
+    };
+    let driver = links(DRIVER).ok_or_else(|| {
+        Code::FILE_NOT_FOUND.because(format!(
+            "{} is not beside the command, in {}.\n\
              `cargo build --release` builds both; copy them together.",
+            DRIVER[0],
             folder.display()
-        ))),
-        (has_plain, _) => {
-            let library = folder.join(if has_plain { LIBRARY } else { SONAME });
-            link_in_cache(&library).map_err(|cause| {
-                Code::OPERATING_SYSTEM.because(format!(
-                    "cannot link {} into the cache: {cause}.\nPut both {LIBRARY} and {SONAME} beside the command.",
-                    library.display()
-                ))
-            })
-        }
-    }
+        ))
+    })?;
+    // Most programs need no NVML.
+    let links: Vec<_> = [Some(driver), links(NVML)]
+        .into_iter()
+        .flatten()
+        .flatten()
+        .collect();
+    let Some((missing, library)) = links.iter().find(|link| !folder.join(link.0).is_file()) else {
+        return Ok(folder.to_owned());
+    };
+    link_in_cache(&links).map_err(|cause| {
+        Code::OPERATING_SYSTEM.because(format!(
+            "cannot link {} into the cache: {cause}.\nLink {missing} to it, beside the command.",
+            library.display()
+        ))
+    })
 }
 
-fn link_in_cache(library: &Path) -> io::Result<PathBuf> {
-    let variable = |name| {
-        std::env::var_os(name)
-            .map(PathBuf::from)
-            .filter(|path| path.is_absolute())
-    };
-    let cache = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
+fn link_in_cache(links: &[(&str, PathBuf)]) -> io::Result<PathBuf> {
     let mut hasher = DefaultHasher::new();
-    library.hash(&mut hasher);
-    let folder = cache
+    links.hash(&mut hasher);
+    let folder = installation::cache_folder()
         .ok_or(ErrorKind::NotFound)?
-        .join(format!("troika/lib/{:016x}", hasher.finish()));
+        .join(format!("lib/{:016x}", hasher.finish()));
     std::fs::create_dir_all(&folder)?;
-    for name in [LIBRARY, SONAME] {
+    for (name, library) in links {
         match std::os::unix::fs::symlink(library, folder.join(name)) {
             Err(cause) if cause.kind() != ErrorKind::AlreadyExists => return Err(cause),
             _ => {}

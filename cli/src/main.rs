@@ -4,7 +4,9 @@
 
 mod devices;
 mod environment;
+mod measure;
 mod options;
+mod table;
 
 use std::ffi::OsString;
 use std::io::{ErrorKind, Write};
@@ -12,7 +14,7 @@ use std::os::unix::process::CommandExt;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use troika_core::{Code, Error, Report, Result};
+use troika_core::{Code, Error, Report, Result, Settings};
 
 use crate::options::Options;
 
@@ -52,6 +54,12 @@ enum Command {
         #[command(flatten)]
         options: Options,
     },
+    /// The library's child process, which tests direct links
+    #[command(hide = true)]
+    Probe { request: String },
+    /// NVML's child process, which lists the devices
+    #[command(hide = true)]
+    Inventory,
 }
 
 fn main() -> ExitCode {
@@ -67,22 +75,32 @@ fn main() -> ExitCode {
         Command::Env { options } => (options.settings())
             .and_then(|settings| environment::variables(&settings))
             .and_then(|variables| print(&environment::as_shell(&variables))),
+        Command::Probe { request } => Settings::from_variables(std::env::var_os)
+            .and_then(|settings| troika_backends::serve_probe(&settings, &request))
+            .map(|()| ExitCode::SUCCESS),
+        Command::Inventory => Settings::from_variables(std::env::var_os)
+            .and_then(|settings| troika_backends::inventory::serve(&settings))
+            .and_then(|text| print(text.as_bytes())),
     };
     outcome.unwrap_or_else(|error| fail(&error, USAGE))
 }
 
 /// Returns only if the program could not be started: it replaces this process.
 fn run(options: &Options, program: &OsString, args: &[OsString]) -> Result<ExitCode> {
-    let settings = options.settings()?;
+    let settings = troika_backends::visible::for_program(options.settings()?);
     let variables = environment::variables(&settings)?;
     if let Some(path) = &settings.report {
         // A bad path shows now, and an earlier run's report is never taken for this one's.
         Report::empty().write(path)?;
     }
-    let cause = std::process::Command::new(program)
-        .args(args)
-        .envs(variables)
-        .exec();
+    let mut command = std::process::Command::new(program);
+    for (name, value) in variables {
+        match value {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        };
+    }
+    let cause = command.args(args).exec();
     let status = if cause.kind() == ErrorKind::NotFound {
         NOT_FOUND
     } else {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use troika_core::{Code, MergePolicy, Result, Settings};
-use troika_topology::{DeviceSpec, LinkPolicy};
+use troika_topology::{Description, DeviceSpec, LinkPolicy, parse_memory};
 
 #[derive(Args)]
 pub struct Options {
@@ -30,6 +30,15 @@ pub struct Options {
     #[arg(long, value_name = "auto|direct|staged")]
     link: Option<LinkPolicy>,
 
+    /// Memory of each device, such as 512MiB [env: TROIKA_MEMORY]
+    #[arg(long, value_name = "SIZE", value_parser = parse_memory)]
+    memory: Option<u64>,
+
+    /// Devices and links from a file or a preset, such as grid-k2; links are
+    /// slowed to the stated speed [env: TROIKA_TOPOLOGY]
+    #[arg(long, value_name = "PRESET|FILE.toml")]
+    topology: Option<PathBuf>,
+
     /// Write what happened, when the program exits [env: TROIKA_REPORT]
     #[arg(long, value_name = "FILE.json")]
     report: Option<PathBuf>,
@@ -48,6 +57,9 @@ impl Options {
             merge: self.merge,
             link: self.link,
             report: self.report.clone(),
+            memory: self.memory,
+            topology: self.topology.clone(),
+            ..Settings::default()
         };
         let given = given.to_variables();
         let lookup = |name| -> Option<OsString> {
@@ -57,10 +69,15 @@ impl Options {
                 .or_else(|| std::env::var_os(name))
         };
         let mut settings = Settings::from_variables(lookup)?;
+        // A mistake in the file shows now, not when the program starts CUDA.
+        troika_backends::described(&settings)?;
         // The program, or a shell that evaluates `troika env`, may change its directory.
-        settings.report = settings
-            .report
-            .map(|path| std::path::absolute(&path).unwrap_or(path));
-        Ok(settings)
+        let file = (settings.topology.as_mut()).filter(|source| !Description::is_preset(source));
+        for path in settings.report.iter_mut().chain(file) {
+            if let Ok(absolute) = std::path::absolute(&path) {
+                *path = absolute;
+            }
+        }
+        Ok(troika_backends::visible::settle(&settings))
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use troika_topology::{DeviceId, Topology};
+use troika_topology::{DeviceId, Route, Topology};
 
 use crate::backend::{Attribute, Backend, ContextKind, Identity, Vendor};
 use crate::machine::Machine;
@@ -119,6 +119,20 @@ impl Device {
 
     pub fn can_access(&self, peer: &Self) -> bool {
         self.machine.can_access(self.id, peer.id)
+    }
+
+    /// Bytes that this process has taken of the device's memory.
+    pub fn used_bytes(&self) -> u64 {
+        self.identity().memory_bytes - self.machine.unused_bytes(self.id)
+    }
+
+    pub fn is_linked_directly(&self, peer: &Self) -> bool {
+        self.machine.topology.route(self.id, peer.id) == Route::Direct
+    }
+
+    /// How many kinds of link on this machine are better than the one to `peer`.
+    pub fn link_rank(&self, peer: &Self) -> usize {
+        self.machine.topology.rank(self.id, peer.id)
     }
 
     pub fn vendor(&self) -> Option<&dyn Vendor> {

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::path::PathBuf;
 
 use troika_partitioner::MergePolicy;
-use troika_topology::{DeviceSpec, LinkPolicy};
+use troika_topology::{DeviceSpec, LinkPolicy, parse_memory};
 
 use crate::{Code, Result};
 
@@ -18,22 +18,40 @@ pub struct Settings {
     /// `None` is `auto`.
     pub link: Option<LinkPolicy>,
     pub report: Option<PathBuf>,
+    /// Bytes of memory on each device.
+    pub memory: Option<u64>,
+    /// A preset's name, or a file.
+    pub topology: Option<PathBuf>,
+    /// The GPUs that NVIDIA's driver may use: `all`, or a list as in `CUDA_VISIBLE_DEVICES`.
+    pub gpus: Option<String>,
+    /// `CUDA_VISIBLE_DEVICES`. It is the program's, so `to_variables` leaves it out.
+    pub visible: Option<String>,
 }
 
 const DEVICES: &str = "TROIKA_DEVICES";
 const MERGE: &str = "TROIKA_MERGE";
 const LINK: &str = "TROIKA_LINK";
 const REPORT: &str = "TROIKA_REPORT";
+const MEMORY: &str = "TROIKA_MEMORY";
+const TOPOLOGY: &str = "TROIKA_TOPOLOGY";
 
 impl Settings {
-    /// Reads the variables through `lookup`. An empty one counts as unset.
+    pub const GPUS: &str = "TROIKA_NVIDIA_GPUS";
+    pub const VISIBLE: &str = "CUDA_VISIBLE_DEVICES";
+
+    /// Reads the variables through `lookup`. An empty one of ours counts as unset.
     pub fn from_variables(lookup: impl Fn(&'static str) -> Option<OsString>) -> Result<Self> {
         let get = |name| lookup(name).filter(|value| !value.is_empty());
+        let text = |value: OsString| value.to_string_lossy().into_owned();
         Ok(Self {
             devices: parse(DEVICES, get(DEVICES), DeviceSpec::parse_list)?,
             merge: parse(MERGE, get(MERGE), parse_merge)?.flatten(),
             link: parse(LINK, get(LINK), str::parse)?,
             report: get(REPORT).map(PathBuf::from),
+            memory: parse(MEMORY, get(MEMORY), parse_memory)?,
+            topology: get(TOPOLOGY).map(PathBuf::from),
+            gpus: get(Self::GPUS).map(text),
+            visible: lookup(Self::VISIBLE).map(text),
         })
     }
 
@@ -48,6 +66,9 @@ impl Settings {
             (MERGE, self.merge.map(|merge| merge.to_string().into())),
             (LINK, self.link.map(|link| link.to_string().into())),
             (REPORT, self.report.clone().map(OsString::from)),
+            (MEMORY, self.memory.map(|bytes| bytes.to_string().into())),
+            (TOPOLOGY, self.topology.clone().map(OsString::from)),
+            (Self::GPUS, self.gpus.clone().map(OsString::from)),
         ]
         .into_iter()
         .filter_map(|(name, value)| Some((name, value?)))
@@ -93,6 +114,10 @@ mod tests {
             merge: Some(MergePolicy::Always),
             link: Some(LinkPolicy::Staged),
             report: Some("a b.json".into()),
+            memory: Some(512 << 20),
+            topology: Some("grid-k2".into()),
+            gpus: Some("2,3".into()),
+            visible: None,
         };
         assert_eq!(read(&settings.to_variables()).unwrap(), settings);
     }

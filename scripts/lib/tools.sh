@@ -1,4 +1,4 @@
-# Finds nvcc and clang, and installs those that are missing.
+# Finds nvcc, clang and ruff, and installs those that are missing.
 source scripts/lib/install.sh
 
 # Whether the nvcc at $1 is release $2 and can build a program with the host compiler that it finds.
@@ -60,4 +60,12 @@ need_clang() {
     done
     probe() { clang_works "$1/bin/clang"; }
     install_tool clang probe clang=20 || die "clang was installed but does not run"
+}
+
+# Makes `ruff` a command.
+need_ruff() {
+    have ruff && return
+    probe() { "$1/bin/ruff" --version >/dev/null 2>&1; }
+    probe "$TOOLS/ruff" || install_tool ruff probe ruff || die "ruff was installed but does not run"
+    ruff() { "$TOOLS/ruff/bin/ruff" "$@"; }
 }

@@ -57,6 +57,8 @@ pub(crate) fn clean_command(program: &Path) -> Command {
         "TROIKA_MERGE",
         "TROIKA_LINK",
         "TROIKA_REPORT",
+        "TROIKA_MEMORY",
+        "TROIKA_TOPOLOGY",
     ] {
         if env::var_os(option).is_some() {
             command.env_remove(option);

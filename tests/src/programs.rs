@@ -31,6 +31,7 @@ programs! {
     PEER_POINTERS = "peer_pointers" from "tests/programs/peer_pointers.cu";
     NO_PEER_ACCESS = "no_peer_access" from "tests/programs/no_peer_access.cu";
     ALLOCATORS = "allocators" from "tests/programs/allocators.cu";
+    DEVICES = "devices" from "tests/programs/devices.cpp";
     TRAP = "trap" from "tests/programs/trap.cu";
     REFUSALS = "refusals" from "tests/programs/refusals.cpp";
     MERGED = "merged" from "tests/programs/merged.cu";

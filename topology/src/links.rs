@@ -1,12 +1,15 @@
 //! Which devices are linked, and the route that traffic takes between them.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
 use petgraph::graph::{DiGraph, NodeIndex};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+
+use crate::{Position, Proximity};
 
 /// A device that does work, as opposed to the ordinal that a program sees.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -29,8 +32,8 @@ impl DeviceId {
 /// The `--link` option.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum LinkPolicy {
-    /// Direct between devices in one physical memory, else staged: drivers
-    /// report peer access that corrupts data, so it is not taken on trust.
+    /// Direct inside one processor, and where the probe passes: drivers report
+    /// peer access that corrupts data, so it is not taken on trust.
     #[default]
     Auto,
     Direct,
@@ -74,41 +77,103 @@ pub enum Route {
     Staged,
 }
 
-/// The speed to which a link is held, one way.
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// The speed of a link, one way: measured, or that to which it is held.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Limit {
     pub bytes_per_second: f64,
     pub latency: Duration,
 }
 
-/// The devices, with an edge for each direct link. Every device reaches the host.
+/// An end of a link.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Node {
+    Host,
+    Device(DeviceId),
+}
+
+impl From<DeviceId> for Node {
+    fn from(device: DeviceId) -> Self {
+        Self::Device(device)
+    }
+}
+
+impl Node {
+    fn index(self) -> NodeIndex<u16> {
+        NodeIndex::new(match self {
+            Self::Host => 0,
+            Self::Device(device) => device.index() + 1,
+        })
+    }
+}
+
+/// How many times faster the path through the host must be to replace a direct
+/// link, which also has less latency and serves kernels' peer pointers.
+const STAGING_MARGIN: f64 = 2.0;
+
+/// The host and the devices, with an edge for each way that one copy can go.
+/// An edge holds its measured speed. Every device reaches the host.
 #[derive(Clone, Debug)]
 pub struct Topology {
-    links: DiGraph<(), (), u16>,
+    graph: DiGraph<Position, Option<Limit>, u16>,
     limits: BTreeMap<(DeviceId, DeviceId), Limit>,
 }
 
 impl Topology {
-    /// Links devices under `policy`. `memories` has one item a device, equal
-    /// for devices that are cut from one processor.
-    pub fn new<M: PartialEq>(policy: LinkPolicy, memories: &[M]) -> Self {
-        let mut links = DiGraph::default();
-        let nodes: Vec<_> = memories.iter().map(|_| links.add_node(())).collect();
-        for &from in &nodes {
-            for &to in nodes.iter().filter(|&&to| to != from) {
-                let direct = match policy {
-                    LinkPolicy::Auto => memories[from.index()] == memories[to.index()],
-                    LinkPolicy::Direct => true,
-                    LinkPolicy::Staged => false,
-                };
-                if direct {
-                    links.add_edge(from, to, ());
-                }
-            }
+    /// Devices that reach only the host.
+    pub fn unlinked(positions: impl IntoIterator<Item = Position>) -> Self {
+        let mut graph = DiGraph::default();
+        let host = graph.add_node(Position::default());
+        for position in positions {
+            let device = graph.add_node(position);
+            graph.extend_with_edges([(host, device, None), (device, host, None)]);
         }
         Self {
-            links,
+            graph,
             limits: BTreeMap::new(),
+        }
+    }
+
+    /// Links devices under `policy`, with no probe: `auto` links only those that
+    /// are cut from one processor. `processors` has one name a device.
+    pub fn new(policy: LinkPolicy, processors: &[&str]) -> Self {
+        let mut topology = Self::unlinked(processors.iter().map(|name| Position::of(name)));
+        for (a, b) in topology.pairs() {
+            let direct = match policy {
+                LinkPolicy::Auto => topology.proximity(a, b) == Proximity::Processor,
+                LinkPolicy::Direct => true,
+                LinkPolicy::Staged => false,
+            };
+            if direct {
+                topology.link(a, b);
+            }
+        }
+        topology
+    }
+
+    /// Every ordered pair of distinct devices.
+    pub fn pairs(&self) -> impl Iterator<Item = (DeviceId, DeviceId)> + use<> {
+        let count = self.graph.node_count() - 1;
+        DeviceId::first(count)
+            .flat_map(move |from| DeviceId::first(count).map(move |to| (from, to)))
+            .filter(|(from, to)| from != to)
+    }
+
+    /// Adds a direct link, both ways.
+    pub fn link(&mut self, a: DeviceId, b: DeviceId) {
+        let [a, b] = [a, b].map(|device| Node::from(device).index());
+        self.graph.update_edge(a, b, None);
+        self.graph.update_edge(b, a, None);
+    }
+
+    pub fn has_link(&self, from: DeviceId, to: DeviceId) -> bool {
+        self.graph
+            .contains_edge(Node::from(from).index(), Node::from(to).index())
+    }
+
+    /// Records the speed of an edge that exists.
+    pub fn set_measured(&mut self, from: Node, to: Node, speed: Limit) {
+        if let Some(edge) = self.graph.find_edge(from.index(), to.index()) {
+            self.graph[edge] = Some(speed);
         }
     }
 
@@ -121,13 +186,49 @@ impl Topology {
         self.limits.get(&(from, to)).copied()
     }
 
+    pub fn position(&self, device: DeviceId) -> &Position {
+        &self.graph[Node::from(device).index()]
+    }
+
+    pub fn proximity(&self, a: DeviceId, b: DeviceId) -> Proximity {
+        self.position(a).proximity(self.position(b))
+    }
+
+    /// The same both ways: direct, unless there is no such link or it is much the slower.
     pub fn route(&self, from: DeviceId, to: DeviceId) -> Route {
-        let node = |device: DeviceId| NodeIndex::new(device.index());
-        if from == to || self.links.contains_edge(node(from), node(to)) {
+        if from == to || (self.is_worth_taking(from, to) && self.is_worth_taking(to, from)) {
             Route::Direct
         } else {
             Route::Staged
         }
+    }
+
+    fn is_worth_taking(&self, from: DeviceId, to: DeviceId) -> bool {
+        let edge = |from: Node, to: Node| {
+            let edge = self.graph.find_edge(from.index(), to.index())?;
+            Some(self.graph[edge].map(|speed| speed.bytes_per_second))
+        };
+        let (from, to) = (from.into(), to.into());
+        // Staging is pipelined, so it runs at the speed of its slower leg.
+        let staged = || Some(edge(from, Node::Host)??.min(edge(Node::Host, to)??));
+        match edge(from, to) {
+            None => false,
+            Some(None) => true,
+            Some(Some(direct)) => staged().is_none_or(|staged| staged < direct * STAGING_MARGIN),
+        }
+    }
+
+    /// How many kinds of link on this machine are better: 0 for the best.
+    pub fn rank(&self, from: DeviceId, to: DeviceId) -> usize {
+        let kind = |(from, to)| {
+            let stated = self
+                .limit(from, to)
+                .map(|limit| limit.bytes_per_second as u64);
+            let speed = Reverse(stated.unwrap_or(u64::MAX));
+            (speed, self.route(from, to), self.proximity(from, to))
+        };
+        let kinds: BTreeSet<_> = self.pairs().map(kind).collect();
+        kinds.range(..kind((from, to))).count()
     }
 }
 
@@ -154,5 +255,34 @@ mod tests {
             routes_from_first(LinkPolicy::Staged),
             [Direct, Staged, Staged]
         );
+    }
+
+    fn speed(gigabytes_per_second: f64) -> Limit {
+        Limit {
+            bytes_per_second: gigabytes_per_second * 1e9,
+            latency: Duration::ZERO,
+        }
+    }
+
+    #[test]
+    fn a_direct_link_that_is_much_slower_one_way_is_staged_both_ways() {
+        let (a, b) = (DeviceId(0), DeviceId(1));
+        let mut topology = Topology::new(LinkPolicy::Direct, &["gpu 0", "gpu 1"]);
+        for device in [a, b] {
+            topology.set_measured(Node::Host, device.into(), speed(50.0));
+            topology.set_measured(device.into(), Node::Host, speed(20.0));
+        }
+        for (direct, route) in [(15.0, Route::Direct), (2.0, Route::Staged)] {
+            topology.set_measured(a.into(), b.into(), speed(direct));
+            assert_eq!([topology.route(a, b), topology.route(b, a)], [route; 2]);
+        }
+    }
+
+    #[test]
+    fn ranks_count_the_better_kinds_of_link() {
+        let mut topology = Topology::new(LinkPolicy::Auto, &["a", "a", "b", "c"]);
+        topology.set_limit(DeviceId(0), DeviceId(3), speed(1.0));
+        let ranks = [1, 2, 3].map(|to| topology.rank(DeviceId(0), DeviceId(to)));
+        assert_eq!(ranks, [0, 1, 2]);
     }
 }

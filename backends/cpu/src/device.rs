@@ -18,7 +18,8 @@ pub fn open(slices: u32) -> Vec<Box<dyn Backend>> {
     let memory_bytes = memory::total_bytes() / u64::from(slices);
     let device = |(number, cores): (u8, Cores)| {
         let mut uuid = *b"troika cpu group";
-        uuid[15] = number;
+        // At the front, so that a short prefix tells groups apart.
+        uuid[0] ^= number;
         let identity = Identity {
             id: format!("{PROCESSOR}:{number}"),
             processor: PROCESSOR.to_owned(),
@@ -56,12 +57,16 @@ impl Backend for Device {
         &self.identity
     }
 
+    fn restate(&mut self, name: Option<&str>, memory_bytes: Option<u64>) {
+        self.identity.restate(name, memory_bytes);
+    }
+
     fn attribute(&self, attribute: Attribute) -> Result<i32> {
         attributes::get(attribute)
     }
 
     fn can_access(&self, peer: &Identity) -> bool {
-        peer.processor == PROCESSOR
+        peer.backend == PROCESSOR
     }
 
     fn open_context(&self, _kind: ContextKind) -> Result<Arc<dyn backend::Context>> {

@@ -10,6 +10,7 @@ use crate::api::{Api, Resource, output};
 use crate::code::Library;
 use crate::context::Context;
 use crate::slices;
+use crate::visible::Gpus;
 
 /// The CUDA version of NVIDIA's driver, without initialising it.
 pub fn driver_version() -> Result<i32> {
@@ -18,10 +19,12 @@ pub fn driver_version() -> Result<i32> {
     output(|version| unsafe { (api.cuDriverGetVersion)(version) })
 }
 
-pub fn gpu_count() -> Result<u32> {
+/// Starts NVIDIA's driver on `gpus`, and counts them. Only the first start chooses.
+pub fn start(gpus: Gpus<'_>) -> Result<u32> {
     let api = Api::get()?;
     // SAFETY: no pointers are passed.
-    unsafe { (api.cuInit)(0) }.check().map_err(|error| {
+    let status = gpus.shown_to(|| unsafe { (api.cuInit)(0) });
+    status.check().map_err(|error| {
         error.code.because(format!(
             "NVIDIA's driver does not start ({error}).\n\
              Check that `nvidia-smi` shows a GPU, or use --devices cpu/2."
@@ -31,9 +34,9 @@ pub fn gpu_count() -> Result<u32> {
     output(|count| unsafe { (api.cuDeviceGetCount)(count) }).map(i32::cast_unsigned)
 }
 
-/// GPU `index`, whole or cut into `slices` devices.
-pub fn open(index: u32, slices: u32) -> Result<Vec<Box<dyn Backend>>> {
-    let count = gpu_count()?;
+/// GPU `index` of `gpus`, whole or cut into `slices` devices.
+pub fn open(gpus: Gpus<'_>, index: u32, slices: u32) -> Result<Vec<Box<dyn Backend>>> {
+    let count = start(gpus)?;
     if index >= count {
         return Err(Code::INVALID_DEVICE.because(format!(
             "there is no nvidia:{index}: NVIDIA's driver shows {count} GPU(s), counted from 0.\n\
@@ -60,7 +63,8 @@ fn slice_identity(whole: &Identity, number: u8, count: u32, multiprocessors: u32
     let mut identity = whole.clone();
     identity.id = format!("{}.{number}", whole.id);
     identity.name = format!("{} (slice {} of {count})", whole.name, number + 1);
-    identity.uuid[15] ^= number + 1;
+    // At the front, so that a short prefix tells slices apart.
+    identity.uuid[0] ^= number + 1;
     // A PCI domain that no hardware is in, so that no slice is taken for another card.
     identity.pci[0] = (0x7c00 + (whole.pci[0] << 6) + i32::from(number)) & 0xffff;
     identity.memory_bytes /= u64::from(count);
@@ -87,6 +91,14 @@ impl Gpu {
         output(|value| unsafe { (self.api.cuDeviceGetAttribute)(value, attribute.0, self.ordinal) })
     }
 
+    fn pci(self) -> Result<[i32; 3]> {
+        Ok([
+            self.attribute(Attribute::PCI_DOMAIN)?,
+            self.attribute(Attribute::PCI_BUS)?,
+            self.attribute(Attribute::PCI_DEVICE)?,
+        ])
+    }
+
     fn identity(self) -> Result<Identity> {
         let Self { api, ordinal } = self;
         let mut name = [0u8; 256];
@@ -104,11 +116,7 @@ impl Gpu {
             name: name.to_string_lossy().into_owned(),
             // SAFETY: the pointer is to 16 bytes.
             uuid: output(|uuid| unsafe { (api.cuDeviceGetUuid_v2)(uuid, ordinal) })?,
-            pci: [
-                self.attribute(Attribute::PCI_DOMAIN)?,
-                self.attribute(Attribute::PCI_BUS)?,
-                self.attribute(Attribute::PCI_DEVICE)?,
-            ],
+            pci: self.pci()?,
             // SAFETY: the pointer is to a `size_t`.
             memory_bytes: output(|bytes| unsafe { (api.cuDeviceTotalMem_v2)(bytes, ordinal) })?,
             multiprocessors: multiprocessors.cast_unsigned(),
@@ -126,6 +134,7 @@ struct Device {
     gpu: Gpu,
     identity: Identity,
     slice: Option<Resource>,
+    is_whole: bool,
 }
 
 impl Device {
@@ -134,6 +143,7 @@ impl Device {
             gpu,
             identity,
             slice,
+            is_whole: slice.is_none(),
         })
     }
 }
@@ -141,6 +151,11 @@ impl Device {
 impl Backend for Device {
     fn identity(&self) -> &Identity {
         &self.identity
+    }
+
+    fn restate(&mut self, name: Option<&str>, memory_bytes: Option<u64>) {
+        self.identity.restate(name, memory_bytes);
+        self.is_whole &= memory_bytes.is_none();
     }
 
     fn attribute(&self, attribute: Attribute) -> Result<i32> {
@@ -187,7 +202,11 @@ impl Vendor for Device {
         self.gpu.ordinal
     }
 
+    fn pci(&self) -> [i32; 3] {
+        self.gpu.pci().unwrap_or(self.identity.pci)
+    }
+
     fn is_whole(&self) -> bool {
-        self.slice.is_none()
+        self.is_whole
     }
 }

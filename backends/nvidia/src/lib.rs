@@ -10,9 +10,13 @@ mod code;
 mod context;
 mod device;
 mod locate;
+mod management;
 mod memory;
 mod queue;
 mod slices;
+mod visible;
 mod words;
 
-pub use device::{driver_version, gpu_count, open};
+pub use device::{driver_version, open, start};
+pub use management::Management;
+pub use visible::Gpus;

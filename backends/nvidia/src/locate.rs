@@ -1,4 +1,4 @@
-//! Finds NVIDIA's driver library. Asking the loader for it by name would find us.
+//! Finds NVIDIA's libraries. Asking the loader for them by name would find us.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use libloading::Library;
 
 const FILE: &str = "libcuda.so.1";
+const MANAGEMENT_FILE: &str = "libnvidia-ml.so.1";
 const VARIABLE: &str = "TROIKA_NVIDIA_DRIVER";
 const USUAL_FOLDERS: [&str; 6] = [
     "/usr/lib/x86_64-linux-gnu",
@@ -23,20 +24,32 @@ pub(crate) fn open_driver() -> Result<Library, String> {
         let path = std::path::absolute(&path).unwrap_or_else(|_| path.into());
         return open(&path).map_err(|cause| format!("{VARIABLE}: {cause}"));
     }
+    search(FILE).ok_or_else(|| {
+        format!("NVIDIA's driver was not found. Install it, or set {VARIABLE} to its {FILE}")
+    })
+}
+
+/// NVIDIA's management library: beside a driver that was named, else on the search path.
+pub(crate) fn open_management() -> Option<Library> {
+    // Searching opens ours first, which keeps the bare name ours for later loads.
+    let found = search(MANAGEMENT_FILE);
+    let named = std::env::var_os(VARIABLE).filter(|path| !path.is_empty());
+    let beside = named.and_then(|path| std::path::absolute(path).ok());
+    (beside.and_then(|path| open(&path.with_file_name(MANAGEMENT_FILE)).ok())).or(found)
+}
+
+fn search(file: &str) -> Option<Library> {
     let search_path = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
-    let on_path = std::env::split_paths(&search_path).map(|folder| folder.join(FILE));
-    let cached = in_loader_cache(&std::fs::read("/etc/ld.so.cache").unwrap_or_default());
-    let usual = USUAL_FOLDERS.map(|folder| PathBuf::from(folder).join(FILE));
-    (on_path.chain(cached).chain(usual))
+    let on_path = std::env::split_paths(&search_path).map(|folder| folder.join(file));
+    let cache = std::fs::read("/etc/ld.so.cache").unwrap_or_default();
+    let usual = USUAL_FOLDERS.map(|folder| PathBuf::from(folder).join(file));
+    (on_path.chain(in_loader_cache(&cache, file)).chain(usual))
         .filter_map(|path| path.canonicalize().ok())
         .find_map(|path| open(&path).ok())
-        .ok_or_else(|| {
-            format!("NVIDIA's driver was not found. Install it, or set {VARIABLE} to its {FILE}")
-        })
 }
 
 fn open(path: &std::path::Path) -> Result<Library, String> {
-    // SAFETY: the file is a CUDA driver, NVIDIA's or ours, and both may be loaded at any time.
+    // SAFETY: the file is part of a CUDA driver, NVIDIA's or ours, and both may be loaded at any time.
     let library = unsafe { Library::new(path) }.map_err(|cause| cause.to_string())?;
     // SAFETY: the symbol is only looked for, never used.
     match unsafe { library.get::<*const ()>(b"troika_driver\0") } {
@@ -46,11 +59,11 @@ fn open(path: &std::path::Path) -> Result<Library, String> {
 }
 
 /// Every format of the loader's cache keeps its paths as NUL-terminated strings.
-fn in_loader_cache(cache: &[u8]) -> Vec<PathBuf> {
+fn in_loader_cache(cache: &[u8], file: &str) -> Vec<PathBuf> {
     let strings = cache.split(|&byte| byte == 0);
     strings
         .map(|string| PathBuf::from(OsStr::from_bytes(string)))
-        .filter(|path| path.is_absolute() && path.ends_with(FILE))
+        .filter(|path| path.is_absolute() && path.ends_with(file))
         .collect()
 }
 
@@ -62,7 +75,7 @@ mod tests {
     fn the_cache_gives_only_whole_paths_of_the_driver() {
         let cache = b"\x01\x02\0libcuda.so.1\0/a/libcudart.so.1\0/opt/nv/libcuda.so.1\0";
         assert_eq!(
-            in_loader_cache(cache),
+            in_loader_cache(cache, FILE),
             [PathBuf::from("/opt/nv/libcuda.so.1")]
         );
     }

@@ -37,6 +37,9 @@ use crate::{Image, Result};
 pub trait Backend: Send + Sync {
     fn identity(&self) -> &Identity;
 
+    /// Gives the device another name or amount of memory, before it is used.
+    fn restate(&mut self, name: Option<&str>, memory_bytes: Option<u64>);
+
     fn attribute(&self, attribute: Attribute) -> Result<i32>;
 
     /// Whether this device's kernels could use the memory of `peer`.
@@ -63,7 +66,10 @@ pub trait Vendor: Send + Sync {
     /// That driver's ordinal for the processor.
     fn ordinal(&self) -> i32;
 
-    /// Whether the device is all of that processor.
+    /// The processor's own PCI domain, bus and device.
+    fn pci(&self) -> [i32; 3];
+
+    /// Whether the device is all of that processor, with all of its memory.
     fn is_whole(&self) -> bool;
 }
 

@@ -47,6 +47,13 @@ pub struct Identity {
 }
 
 impl Identity {
+    pub fn restate(&mut self, name: Option<&str>, memory_bytes: Option<u64>) {
+        if let Some(name) = name {
+            name.clone_into(&mut self.name);
+        }
+        self.memory_bytes = memory_bytes.unwrap_or(self.memory_bytes);
+    }
+
     pub fn pci_bus_id(&self) -> String {
         let [domain, bus, device] = self.pci;
         format!("{domain:04X}:{bus:02X}:{device:02X}.0")

@@ -3,10 +3,18 @@
 use std::ffi::CStr;
 
 use troika_core::backend::Attribute;
-use troika_core::{Code, Device, Result};
+use troika_core::{Code, Device, Result, Runtime};
+use troika_topology::parse_pci;
 
 use super::init::runtime;
 use crate::args::Out;
+
+// `CUdevice_P2PAttribute`.
+const PERFORMANCE_RANK: u32 = 1;
+const ACCESS: u32 = 2;
+const NATIVE_ATOMICS: u32 = 3;
+const ARRAY_ACCESS: u32 = 4;
+const PARTIAL_ATOMICS: u32 = 5;
 
 pub(crate) fn count(out: Out<i32>) -> Result<()> {
     out.put(runtime()?.devices().len() as i32)
@@ -42,19 +50,6 @@ pub(crate) fn by_pci_bus_id(out: Out<i32>, id: &CStr) -> Result<()> {
     out.put(ordinal.ok_or(Code::INVALID_DEVICE)? as i32)
 }
 
-/// Reads `[domain:]bus:device[.function]`.
-fn parse_pci(id: &str) -> Option<[i32; 3]> {
-    let numbers = id.split('.').next()?.split(':');
-    let numbers: Option<Vec<_>> = numbers
-        .map(|part| i32::from_str_radix(part, 16).ok())
-        .collect();
-    match numbers?[..] {
-        [domain, bus, device] => Some([domain, bus, device]),
-        [bus, device] => Some([0, bus, device]),
-        _ => None,
-    }
-}
-
 pub(crate) fn uuid(out: Out<[u8; 16]>, device: &Device) -> Result<()> {
     out.put(device.identity().uuid)
 }
@@ -83,13 +78,37 @@ pub(crate) fn peer_attribute(
     to: &Device,
 ) -> Result<()> {
     Code::INVALID_DEVICE.unless(!std::ptr::eq(from, to))?;
+    let direct = from.can_access(to) && from.is_linked_directly(to);
     let one_memory = from.identity().processor == to.identity().processor;
     out.put(match attribute {
-        // Performance rank; access to arrays; partial support for atomics.
-        1 | 4 | 5 => 0,
-        2 => from.can_access(to).into(),
-        // Native atomics.
-        3 => (from.can_access(to) && one_memory).into(),
+        PERFORMANCE_RANK => from.link_rank(to) as i32,
+        ACCESS => from.can_access(to).into(),
+        NATIVE_ATOMICS | PARTIAL_ATOMICS if direct && !one_memory => {
+            of_hardware(attribute, from, to).unwrap_or(0)
+        }
+        NATIVE_ATOMICS => direct.into(),
+        ARRAY_ACCESS | PARTIAL_ATOMICS => 0,
         _ => return Err(Code::INVALID_VALUE.into()),
     })
+}
+
+fn of_hardware(attribute: u32, from: &Device, to: &Device) -> Option<i32> {
+    type Get = unsafe extern "C" fn(*mut i32, u32, i32, i32) -> u32;
+    let (from, to) = (from.vendor()?, to.vendor()?);
+    let address = from.symbol("cuDeviceGetP2PAttribute")?;
+    let mut value = 0;
+    // SAFETY: the type is the one that `cuda.h` declares, and the pointer is to an `int`.
+    let status = unsafe {
+        let get = std::mem::transmute::<usize, Get>(address);
+        get(&raw mut value, attribute, from.ordinal(), to.ordinal())
+    };
+    (status == 0).then_some(value)
+}
+
+/// For our NVML: what this process has taken of a device. It starts nothing.
+#[unsafe(no_mangle)]
+extern "C" fn troika_used_bytes(uuid: &[u8; 16]) -> u64 {
+    let mut devices = runtime().into_iter().flat_map(Runtime::devices);
+    let device = devices.find(|device| device.identity().uuid == *uuid);
+    device.map_or(0, Device::used_bytes)
 }

@@ -1,0 +1,57 @@
+//! Where Troika's own files are.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use troika_core::Settings;
+
+const COMMAND: &str = "troika";
+
+/// What to say when [`child`] finds no command.
+pub(crate) const NO_COMMAND: &str =
+    "the `troika` command is neither beside the library nor on PATH";
+
+pub fn cache_folder() -> Option<PathBuf> {
+    let variable = |name| {
+        let path = std::env::var_os(name).map(PathBuf::from);
+        path.filter(|path| path.is_absolute())
+    };
+    let cache = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
+    Some(cache?.join("troika"))
+}
+
+/// A hidden subcommand of `troika`, which will see the devices that `settings` names.
+pub(crate) fn child(subcommand: &str, settings: &Settings) -> Option<Command> {
+    let beside = own_file().map(|file| file.with_file_name(COMMAND));
+    let search_path = std::env::var_os("PATH").unwrap_or_default();
+    let on_path = std::env::split_paths(&search_path).filter(|folder| folder.is_absolute());
+    let mut paths = (beside.into_iter()).chain(on_path.map(|folder| folder.join(COMMAND)));
+    let mut command = Command::new(paths.find(|path| path.is_file())?);
+    command.arg(subcommand).stdin(Stdio::null());
+    command.envs(settings.to_variables());
+    match &settings.visible {
+        Some(list) => command.env(Settings::VISIBLE, list),
+        None => command.env_remove(Settings::VISIBLE),
+    };
+    Some(command)
+}
+
+/// The library or program that this code is in.
+fn own_file() -> Option<PathBuf> {
+    let address = own_file as fn() -> _ as usize;
+    let maps = std::fs::read("/proc/self/maps").ok()?;
+    maps.split(|&byte| byte == b'\n').find_map(|line| {
+        let (fields, path) = line.split_at(line.iter().position(|&byte| byte == b'/')?);
+        let (start, end) = str::from_utf8(fields)
+            .ok()?
+            .split(' ')
+            .next()?
+            .split_once('-')?;
+        let [start, end] = [start, end].map(|hex| usize::from_str_radix(hex, 16).ok());
+        (start?..end?)
+            .contains(&address)
+            .then(|| OsStr::from_bytes(path).into())
+    })
+}

@@ -1,0 +1,135 @@
+//! `CUDA_VISIBLE_DEVICES` has two uses. A scheduler sets it to keep a job to some
+//! GPUs, and a user or a launcher to choose among the devices that a program
+//! sees. Under Troika those are different lists, and the first must never be
+//! taken for the second: the job would run on another's GPU.
+
+use troika_core::backend::Backend;
+use troika_core::{Code, Result, Settings};
+use troika_nvidia::{Gpus, Management};
+use troika_topology::{BackendKind, DeviceSpec, select_visible, uuid_text};
+
+const ALL: &str = "all";
+
+/// Moves a value that restricts the GPUs from `visible` to `gpus`. It starts no device.
+pub fn settle(settings: &Settings) -> Settings {
+    let mut settings = settings.clone();
+    if settings.gpus.is_none() && may_use_nvidia(&settings) && !are_the_gpus(&settings) {
+        settings.gpus = settings.visible.take_if(|list| {
+            match Management::open().and_then(|nvml| nvml.uuids()) {
+                Some(gpus) => restricts(list, &gpus),
+                // With GPUs that cannot be counted, this is the reading that escapes nothing.
+                None => !list.is_empty() && troika_nvidia::driver_version().is_ok(),
+            }
+        });
+    }
+    settings
+}
+
+/// Settled settings for a program about to start: what it sets later is no scheduler's.
+pub fn for_program(mut settings: Settings) -> Settings {
+    if may_use_nvidia(&settings) && !are_the_gpus(&settings) {
+        settings.gpus.get_or_insert_with(|| ALL.into());
+    }
+    settings
+}
+
+/// Whether `list` names GPUs by UUID, or hides some of the machine's but not all.
+fn restricts(list: &str, gpus: &[String]) -> bool {
+    let shown = select_visible(list, gpus).map_or(0, |shown| shown.len());
+    list.contains("MIG-") || (shown > 0 && (shown < gpus.len() || list.contains("GPU-")))
+}
+
+pub(crate) fn may_use_nvidia(settings: &Settings) -> bool {
+    let is_nvidia = |spec: &DeviceSpec| spec.backend == BackendKind::Nvidia;
+    (settings.devices.as_ref()).is_none_or(|specs| specs.iter().any(is_nvidia))
+}
+
+/// Whether the program's devices are the machine's GPUs, if it has any. Then the
+/// two lists are one, and NVIDIA's driver reads the variable itself.
+pub fn are_the_gpus(settings: &Settings) -> bool {
+    let every_gpu = [DeviceSpec {
+        backend: BackendKind::Nvidia,
+        index: None,
+        slices: 1,
+    }];
+    (settings.devices.as_ref()).is_none_or(|specs| specs[..] == every_gpu)
+        && settings.merge.is_none()
+        && settings.topology.is_none()
+        && settings.gpus.is_none()
+}
+
+pub(crate) fn has_gpus() -> bool {
+    let gpus = Management::open().and_then(|nvml| nvml.uuids());
+    gpus.is_some_and(|gpus| !gpus.is_empty())
+}
+
+pub(crate) fn gpus(settings: &Settings) -> Gpus<'_> {
+    match settings.gpus.as_deref() {
+        _ if are_the_gpus(settings) => Gpus::AsTheVariableSays,
+        None | Some(ALL) => Gpus::All,
+        Some(list) => Gpus::Listed(list),
+    }
+}
+
+/// The devices that the variable leaves, in its order, each with its number in `all`.
+pub(crate) fn select(
+    settings: &Settings,
+    all: Vec<Box<dyn Backend>>,
+) -> Result<Vec<(usize, Box<dyn Backend>)>> {
+    let is_applied = are_the_gpus(settings) && all[0].vendor().is_some();
+    let Some(list) = settings.visible.as_ref().filter(|_| !is_applied) else {
+        return Ok(all.into_iter().enumerate().collect());
+    };
+    let seen = if settings.merge.is_some() {
+        1
+    } else {
+        all.len()
+    };
+    let uuids: Vec<_> = (all[..seen].iter())
+        .map(|device| uuid_text(device.identity().uuid))
+        .collect();
+    let variable = Settings::VISIBLE;
+    let shown = select_visible(list, &uuids).map_err(|_| {
+        Code::INVALID_DEVICE.because(format!(
+            "{variable}={list} names a device twice.\nName each once."
+        ))
+    })?;
+    match (shown.is_empty(), settings.merge) {
+        // These are the usual ways to ask for no device.
+        (true, _) if list.is_empty() || list.starts_with('-') => Err(Code::NO_DEVICE.into()),
+        (true, _) => Err(Code::NO_DEVICE.because(format!(
+            "{variable}={list} selects none of the {seen} device(s) that the program would see.\n\
+             Count them from 0, or unset it."
+        ))),
+        (false, Some(_)) => Ok(all.into_iter().enumerate().collect()),
+        (false, None) => {
+            let mut all: Vec<_> = all.into_iter().map(Some).collect();
+            let take = |number: usize| Some((number, all[number].take()?));
+            Ok(shown.into_iter().filter_map(take).collect())
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_that_hides_some_gpus_or_names_one_is_a_restriction() {
+        let gpus = [0xa1, 0xb2].map(|byte| uuid_text([byte; 16]));
+        for (list, with_one_gpu, with_two) in [
+            ("0", false, true),
+            ("1", false, true),
+            ("1,0", false, false),
+            ("0,2", false, true),
+            ("2", false, false),
+            ("", false, false),
+            ("GPU-a1", true, true),
+            ("GPU-a0", false, false),
+            ("MIG-12", true, true),
+        ] {
+            let found = (restricts(list, &gpus[..1]), restricts(list, &gpus));
+            assert_eq!(found, (with_one_gpu, with_two), "{list}");
+        }
+    }
+}
