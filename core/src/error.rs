@@ -41,6 +41,7 @@ impl Code {
     pub const LAUNCH_FAILED: Self = Self(719);
     pub const COOPERATIVE_LAUNCH_TOO_LARGE: Self = Self(720);
     pub const NOT_SUPPORTED: Self = Self(801);
+    pub const STREAM_CAPTURE_UNSUPPORTED: Self = Self(900);
     pub const UNKNOWN: Self = Self(999);
 
     /// An error whose code would not tell a user enough. The message names the

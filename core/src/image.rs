@@ -4,9 +4,12 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use troika_ptx::{ImageError, ParseError, ir};
+use troika_ptx::{ImageError, LinkError, ParseError, ir};
 
-use crate::Code;
+use crate::{Code, Error};
+
+/// The first word of the wrapper that nvcc puts around a program linked with `-rdc=true`.
+const LINKED_WRAPPER: usize = 2 << 32 | 0x4662_43b1;
 
 /// Why an image gives no PTX.
 #[derive(Debug, thiserror::Error)]
@@ -15,6 +18,31 @@ pub enum PtxError {
     Image(#[from] ImageError),
     #[error(transparent)]
     Parse(#[from] ParseError),
+    #[error("it was linked with -rdc, and for one of its objects {0}")]
+    Object(ImageError),
+    #[error("it was linked with -rdc, and {0}")]
+    Link(#[from] LinkError),
+}
+
+impl PtxError {
+    /// The error for a program, whose message starts with `what_failed`.
+    pub fn for_subject(&self, what_failed: &str) -> Error {
+        let (code, way_out) = match self {
+            Self::Image(cause) | Self::Object(cause) => match cause {
+                ImageError::NoPtx { .. } | ImageError::TooNew { .. } => (
+                    Code::NO_BINARY_FOR_GPU,
+                    "Rebuild it with `nvcc -arch=compute_75`, or use --devices nvidia.",
+                ),
+                _ => (Code::INVALID_IMAGE, "Rebuild it with nvcc."),
+            },
+            Self::Parse(_) => (Code::INVALID_PTX, "Check it with ptxas."),
+            Self::Link(_) => (
+                Code::INVALID_PTX,
+                "Rebuild it without -rdc, or use --devices nvidia.",
+            ),
+        };
+        code.because(format!("{what_failed}: {self}.\n{way_out}"))
+    }
 }
 
 type Parsed = Result<Arc<ir::Module>, Arc<PtxError>>;
@@ -24,26 +52,50 @@ type Parsed = Result<Arc<ir::Module>, Arc<PtxError>>;
 pub struct Image {
     bytes: Cow<'static, [u8]>,
     origin: Option<usize>,
+    /// The relocatable fatbins that it was linked from. Only they have its PTX.
+    objects: Vec<Cow<'static, [u8]>>,
+    /// For a copy that has objects: a wrapper that lists them, as a vendor's driver expects.
+    _wrapper: Vec<usize>,
     parsed: Mutex<Vec<(u32, Parsed)>>,
 }
 
 impl Image {
     pub fn owned(bytes: Vec<u8>) -> Arc<Self> {
+        Self::linked(bytes, Vec::new())
+    }
+
+    /// A copy of a fatbin, and of the relocatable ones that it was linked from.
+    pub fn linked(bytes: Vec<u8>, objects: Vec<Vec<u8>>) -> Arc<Self> {
+        let mut wrapper = Vec::new();
+        if !objects.is_empty() {
+            // The fatbin and a pointer to the list, then the list, which ends in null.
+            wrapper.extend([LINKED_WRAPPER, bytes.as_ptr() as usize, 0]);
+            wrapper.extend(objects.iter().map(|it| it.as_ptr() as usize).chain([0]));
+            wrapper[2] = wrapper[3..].as_ptr() as usize;
+        }
         Arc::new(Self {
             bytes: bytes.into(),
-            origin: None,
+            origin: (!wrapper.is_empty()).then_some(wrapper.as_ptr() as usize),
+            objects: objects.into_iter().map(Cow::from).collect(),
+            _wrapper: wrapper,
             parsed: Mutex::default(),
         })
     }
 
     /// Code that the program keeps in place while it is loaded. `origin` is the
-    /// pointer that it gave, which may be a wrapper that lists more code.
-    pub fn preserved(bytes: &'static [u8], origin: usize) -> Arc<Self> {
+    /// pointer that it gave, which may be a wrapper that lists `objects`.
+    pub fn preserved(bytes: &'static [u8], objects: &[&'static [u8]], origin: usize) -> Arc<Self> {
         Arc::new(Self {
             bytes: bytes.into(),
             origin: Some(origin),
+            objects: objects.iter().copied().map(Cow::from).collect(),
+            _wrapper: Vec::new(),
             parsed: Mutex::default(),
         })
+    }
+
+    pub fn byte_count(&self) -> usize {
+        self.bytes.len()
     }
 
     /// The length of the fatbin or cubin whose bytes `read(offset, length)` gives; `None` for text.
@@ -68,12 +120,25 @@ impl Image {
         if let Some((_, known)) = parsed.iter().find(|(cc, _)| *cc == compute_capability) {
             return known.clone();
         }
-        let parse = || -> Result<_, PtxError> {
-            let text = troika_ptx::extract_ptx(&self.bytes, compute_capability)?;
-            Ok(troika_ptx::parse(&text)?)
-        };
-        let module = parse().map(Arc::new).map_err(Arc::new);
+        let module = self
+            .parse(compute_capability)
+            .map(Arc::new)
+            .map_err(Arc::new);
         parsed.push((compute_capability, module.clone()));
         module
+    }
+
+    fn parse(&self, compute_capability: u32) -> Result<ir::Module, PtxError> {
+        let text = |bytes| troika_ptx::extract_ptx(bytes, compute_capability);
+        match text(&self.bytes) {
+            Err(ImageError::NoPtx { .. }) if !self.objects.is_empty() => {
+                let mut inputs = Vec::new();
+                for object in &self.objects {
+                    inputs.push(troika_ptx::parse(&text(object).map_err(PtxError::Object)?)?);
+                }
+                Ok(troika_ptx::link(&inputs)?)
+            }
+            text => Ok(troika_ptx::parse(&text?)?),
+        }
     }
 }

@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+mod advice;
 mod analysis;
 pub mod backend;
 mod context;
@@ -16,6 +17,7 @@ mod executor;
 mod image;
 mod launch;
 mod library;
+mod linker;
 mod machine;
 mod memory;
 mod merged;
@@ -24,9 +26,11 @@ mod ordering;
 mod peers;
 mod report;
 mod settings;
+mod signal;
 mod stream;
 mod transit;
 
+pub use advice::{Advice, AdviceBook, Advised, ManagedRange, Residence};
 pub use context::Context;
 pub use copy::{CopyEnd, Planes, Wait};
 pub use device::{Device, Runtime};
@@ -34,6 +38,7 @@ pub use error::{Code, Error, Result, notice};
 pub use event::Event;
 pub use image::{Image, PtxError};
 pub use library::{Kernel, Library};
+pub use linker::Linker;
 pub use memory::{Allocation, MemoryKind, PhysicalMemory, Pool, PoolStatistics, Source};
 pub use module::{Function, Module};
 pub use report::Report;

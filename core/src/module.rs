@@ -19,9 +19,16 @@ pub struct Module {
     functions: Mutex<FxHashMap<String, Arc<Function>>>,
     /// The variables whose addresses the program has asked for, with those that we listed.
     variables: Mutex<FxHashMap<String, Option<Arc<Allocation>>>>,
+    /// Those listed from the start, since a kernel can hand out the address of any.
+    listed: Vec<Arc<Allocation>>,
 }
 
 impl Context {
+    /// Fails with the context's fault, if it has one.
+    pub fn check_health(&self) -> Result<()> {
+        self.check().and_then(|()| self.native.check())
+    }
+
     pub fn load_module(
         self: &Arc<Self>,
         image: Arc<Image>,
@@ -38,7 +45,14 @@ impl Module {
         image: Arc<Image>,
         native: Box<dyn backend::Module>,
     ) -> Arc<Self> {
+        let list = |(Variable { address, bytes }, kind)| {
+            context
+                .machine
+                .allocations
+                .insert(context, address, bytes, kind)
+        };
         Arc::new(Self {
+            listed: native.variables().into_iter().map(list).collect(),
             context: Arc::clone(context),
             image,
             native,
@@ -84,7 +98,7 @@ impl Module {
         let Variable { address, bytes } = variable;
         let allocations = &self.context.machine.allocations;
         let list = || allocations.insert(&self.context, address, bytes, MemoryKind::Variable);
-        // A `__managed__` variable is listed already, by its library.
+        // A `__managed__` variable is listed already, by its library, and others may be.
         let list_if_new = || allocations.containing(address).is_none().then(list);
         self.variables
             .lock()
@@ -106,11 +120,11 @@ impl Module {
 impl Drop for Module {
     fn drop(&mut self) {
         let variables = self.variables.get_mut();
-        if !variables.is_empty() {
+        if !variables.is_empty() || !self.listed.is_empty() {
             // A queued copy may still use them. A fault is reported by other calls.
             let _ = self.context.wait_for_users();
         }
-        for variable in variables.values().flatten() {
+        for variable in variables.values().flatten().chain(&self.listed) {
             self.context.machine.allocations.remove(variable);
         }
     }

@@ -168,6 +168,8 @@ impl<T: Copy> Arg for In<T> {
     }
 }
 
+impl Pointer for &CStr {}
+
 impl Arg for &CStr {
     unsafe fn decode(word: u64, _: DefaultStream) -> Result<Self> {
         // SAFETY: the caller promises a string that outlives the call.

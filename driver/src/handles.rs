@@ -15,6 +15,8 @@ pub(crate) static STREAMS: Table<Stream> = Table::new(Code::INVALID_HANDLE);
 pub(crate) static EVENTS: Table<Event> = Table::new(Code::INVALID_HANDLE);
 pub(crate) static POOLS: Table<Pool> = Table::new(Code::INVALID_VALUE);
 pub(crate) static LIBRARIES: Table<Library> = Table::new(Code::INVALID_HANDLE);
+pub(crate) static LINKS: Table<parking_lot::Mutex<crate::api::link::Link>> =
+    Table::new(Code::INVALID_HANDLE);
 pub(crate) static KERNELS: Table<Kernel> = Table::new(Code::INVALID_HANDLE);
 pub(crate) static MODULES: Table<Module> = Table::new(Code::INVALID_HANDLE);
 pub(crate) static FUNCTIONS: Table<Function> = Table::new(Code::INVALID_HANDLE);

@@ -12,4 +12,5 @@ mod exports;
 mod forward;
 mod handles;
 mod image;
+mod jit;
 mod log;

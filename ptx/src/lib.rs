@@ -3,6 +3,7 @@
 pub mod analysis;
 mod container;
 pub mod ir;
+mod link;
 pub mod lower;
 mod parse;
 mod print;
@@ -10,4 +11,5 @@ pub mod rewrite;
 
 pub use container::{ImageError, extract_ptx, image_size};
 pub use ir::ParseError;
+pub use link::{LinkError, check_defined, link};
 pub use parse::parse;

@@ -16,6 +16,7 @@ macro_rules! programs {
 }
 
 const SHARED: &str = "--cudart=shared";
+const SECOND_OBJECT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/programs/relocatable/other.cu");
 const PER_THREAD: &str = "--default-stream=per-thread";
 
 programs! {
@@ -35,6 +36,11 @@ programs! {
     TRAP = "trap" from "tests/programs/trap.cu";
     REFUSALS = "refusals" from "tests/programs/refusals.cpp";
     MERGED = "merged" from "tests/programs/merged.cu";
+    SERVICES = "services" from "tests/programs/services.cpp";
+    COOPERATION = "cooperation" from "tests/programs/cooperation.cu";
+    MANAGED_VARIABLES = "managed_variables" from "tests/programs/managed_variables.cu";
+    RELOCATABLE = "relocatable" from "tests/programs/relocatable.cu" with ["-rdc=true", SECOND_OBJECT];
+    STICKY = "sticky" from "tests/programs/sticky.cpp";
     CUBLAS = "cublas" from "tests/programs/cublas.cu";
 
     STATIC_LEGACY = "static_legacy" from "tests/programs/default_stream.cu";

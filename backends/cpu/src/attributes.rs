@@ -34,10 +34,11 @@ pub(crate) fn get(Attribute(attribute): Attribute) -> Result<i32> {
         51 => 32,     // texture pitch alignment
         79 | 80 => 1, // L1 caching
         81 => SHARED_BYTES_PER_MULTIPROCESSOR,
-        83 | 86 | 89 => 1, // managed memory, coherent with the host
-        87 => 2,           // single to double precision speed
-        90 => 1,           // preemption
-        95 => 1,           // cooperative launch
+        83 | 86 | 89 => 1,        // managed memory, coherent with the host
+        87 => 2,                  // single to double precision speed
+        90 => 1,                  // preemption
+        92..=94 | 122 | 123 => 1, // stream memory operations, of 64 bits and with NOR
+        95 => 1,                  // cooperative launch
         97 => MAX_SHARED_BYTES,
         102 | 115 => 1, // virtual memory; pools
         106 => BLOCKS_PER_MULTIPROCESSOR,

@@ -2,36 +2,31 @@
 
 use std::any::Any;
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use troika_core::backend::{self, FunctionAttribute, FunctionSetting, Handle, Launch, Variable};
-use troika_core::{Code, Error, Image, PtxError, Result};
-use troika_ptx::{ImageError, ir};
+use troika_core::{Code, Error, Image, MemoryKind, Result};
+use troika_ptx::ir;
 
 use crate::attributes::{
     BLOCKS_PER_MULTIPROCESSOR, COMPUTE_CAPABILITY, DEFAULT_SHARED_BYTES, MAX_SHARED_BYTES,
     SHARED_BYTES_PER_MULTIPROCESSOR, THREADS_PER_MULTIPROCESSOR,
 };
 use crate::context::Context;
-use crate::engine::{EngineError, Program};
+use crate::engine::{EngineError, Managed, Program};
 use crate::launch::{Compiled, Place, Prepared};
 
 /// The image's PTX, or why `subject` cannot run without it.
 fn ptx(image: &Image, subject: &str) -> Result<Arc<ir::Module>> {
-    image.ptx(COMPUTE_CAPABILITY).map_err(|cause| {
-        let rebuild = "\nRebuild it with `nvcc -arch=compute_75`, or use --devices nvidia.";
-        let (code, way_out) = match *cause {
-            PtxError::Image(ImageError::NoPtx { .. } | ImageError::TooNew { .. }) => {
-                (Code::NO_BINARY_FOR_GPU, rebuild)
-            }
-            PtxError::Image(_) => (Code::INVALID_IMAGE, "\nRebuild it with nvcc."),
-            PtxError::Parse(_) => (Code::INVALID_PTX, "\nCheck it with ptxas."),
-        };
-        code.because(format!(
-            "{subject} cannot run on the CPU: {cause}.{way_out}"
-        ))
-    })
+    let module = image.ptx(COMPUTE_CAPABILITY);
+    module.map_err(|cause| cause.for_subject(&format!("{subject} cannot run on the CPU")))
+}
+
+fn variable(found: Option<(u64, usize)>) -> Result<Variable> {
+    let (address, bytes) = found.ok_or(Code::NOT_FOUND)?;
+    let bytes = bytes as u64;
+    Ok(Variable { address, bytes })
 }
 
 pub(crate) fn engine_error(error: EngineError) -> Error {
@@ -51,6 +46,7 @@ fn kernel_names(module: &ir::Module) -> Vec<String> {
 pub(crate) struct Library {
     handle: Handle,
     image: Arc<Image>,
+    managed: OnceLock<Result<Managed>>,
 }
 
 impl Library {
@@ -58,7 +54,16 @@ impl Library {
         Self {
             handle: Handle::unique(),
             image: Arc::clone(image),
+            managed: OnceLock::new(),
         }
+    }
+
+    fn managed(&self) -> Result<&Managed> {
+        let load = || Managed::load(ptx(&self.image, "a module")?).map_err(engine_error);
+        self.managed
+            .get_or_init(load)
+            .as_ref()
+            .map_err(Clone::clone)
     }
 }
 
@@ -78,14 +83,16 @@ impl backend::Library for Library {
     }
 
     fn managed_variable(&self, name: &str) -> Result<Variable> {
-        Err(Code::NOT_SUPPORTED.because(format!(
-            "the `__managed__` variable `{name}` is not supported on the CPU yet.\n\
-             Use cudaMallocManaged instead."
-        )))
+        variable(self.managed()?.variable(name))
     }
 
     fn instantiate(&self, context: &dyn backend::Context) -> Result<Box<dyn backend::Module>> {
-        Ok(Box::new(Module::load(Context::of(context)?, &self.image)?))
+        let context = Context::of(context)?;
+        Ok(Box::new(Module::new(
+            context,
+            &self.image,
+            Some(self.managed()?),
+        )?))
     }
 }
 
@@ -94,15 +101,20 @@ pub(crate) struct Module {
     place: Place,
     ptx: Arc<ir::Module>,
     program: Program,
+    owns_managed: bool,
 }
 
 impl Module {
-    pub fn load(context: &Context, image: &Image) -> Result<Self> {
+    /// A library's module has the library's `managed` variables, and any other its own.
+    pub fn new(context: &Context, image: &Image, managed: Option<&Managed>) -> Result<Self> {
+        backend::Context::check(context)?;
         let ptx = ptx(image, "a module")?;
+        let program = managed.map_or_else(|| Program::load(Arc::clone(&ptx)), Program::sharing);
         Ok(Self {
             handle: Handle::unique(),
             place: context.place(),
-            program: Program::load(Arc::clone(&ptx)).map_err(engine_error)?,
+            program: program.map_err(engine_error)?,
+            owns_managed: managed.is_none(),
             ptx,
         })
     }
@@ -138,9 +150,31 @@ impl backend::Module for Module {
     }
 
     fn variable(&self, name: &str) -> Result<Variable> {
-        let (address, bytes) = self.program.variable(name).ok_or(Code::NOT_FOUND)?;
-        let bytes = bytes as u64;
-        Ok(Variable { address, bytes })
+        variable(self.program.variable(name))
+    }
+
+    fn variables(&self) -> Vec<(Variable, MemoryKind)> {
+        let owned =
+            |(it, _): &(&ir::Variable, u64)| it.size() > 0 && (self.owns_managed || !it.managed);
+        let describe = |(it, address): (&ir::Variable, u64)| {
+            let kind = if it.managed {
+                MemoryKind::ManagedVariable
+            } else {
+                MemoryKind::Variable
+            };
+            (
+                Variable {
+                    address,
+                    bytes: it.size(),
+                },
+                kind,
+            )
+        };
+        self.program
+            .variables()
+            .filter(owned)
+            .map(describe)
+            .collect()
     }
 }
 

@@ -15,6 +15,9 @@ use crate::memory::Memory;
 use crate::progress::{Event, Health, Progress};
 use crate::queue::Queue;
 
+const FETCH_GRANULARITY: ContextSetting = ContextSetting::Limit(5);
+const PERSISTING_L2: ContextSetting = ContextSetting::Limit(6);
+
 pub(crate) struct Context {
     handle: Handle,
     /// The device, for messages.
@@ -69,6 +72,11 @@ fn default_value(setting: ContextSetting) -> Result<u64> {
         ContextSetting::Limit(0) => Ok(1 << 10),
         ContextSetting::Limit(1) => Ok(1 << 20),
         ContextSetting::Limit(2) => Ok(8 << 20),
+        // Pending device-side launches, bytes in a fetch from L2, and persisting L2.
+        ContextSetting::Limit(4) => Ok(2048),
+        FETCH_GRANULARITY => Ok(64),
+        PERSISTING_L2 => Ok(0),
+        ContextSetting::Limit(10..) => Err(Code::INVALID_VALUE.into()),
         ContextSetting::Limit(_) => Err(Code::UNSUPPORTED_LIMIT.into()),
     }
 }
@@ -87,6 +95,10 @@ impl backend::Context for Context {
         self.settings.lock().clear();
     }
 
+    fn check(&self) -> Result<()> {
+        self.health.check()
+    }
+
     fn synchronize(&self) -> Result<()> {
         let queues = self.queues.lock().clone();
         queues
@@ -97,12 +109,20 @@ impl backend::Context for Context {
     }
 
     fn setting(&self, setting: ContextSetting) -> Result<u64> {
+        self.health.check()?;
         let set = self.settings.lock().get(&setting).copied();
         set.map_or_else(|| default_value(setting), Ok)
     }
 
     fn set(&self, setting: ContextSetting, value: u64) -> Result<()> {
+        self.health.check()?;
         default_value(setting)?;
+        Code::INVALID_VALUE.unless(match setting {
+            FETCH_GRANULARITY => value <= 128,
+            ContextSetting::CacheConfig => value <= 3,
+            ContextSetting::SharedMemoryConfig => value <= 2,
+            _ => true,
+        })?;
         self.settings.lock().insert(setting, value);
         Ok(())
     }
@@ -144,6 +164,6 @@ impl backend::Context for Context {
         image: &Arc<Image>,
         _options: JitOptions,
     ) -> Result<Box<dyn backend::Module>> {
-        Ok(Box::new(Module::load(self, image)?))
+        Ok(Box::new(Module::new(self, image, None)?))
     }
 }

@@ -15,5 +15,6 @@ mod launch;
 mod memory;
 mod progress;
 mod queue;
+mod word;
 
 pub use device::open;

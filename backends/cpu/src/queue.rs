@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use crossbeam::channel::{Sender, bounded};
-use troika_core::backend::{self, Copy, Fill, Handle, HostCall, Launch};
+use troika_core::backend::{self, Copy, Fill, Handle, HostCall, Launch, WordOperation};
 use troika_core::{Code, Result, Rows};
 
 use crate::code::Function;
@@ -22,6 +22,7 @@ enum Command {
     /// With the bytes that its source points to, if they are ours.
     Copy(Copy, Option<Vec<u8>>),
     Fill(Fill),
+    Word(WordOperation),
     Host(HostCall),
     Signal(Stamp),
     Wait(Stamp),
@@ -40,6 +41,8 @@ impl Command {
             Self::Copy(copy, _source) => unsafe { memory::copy(&copy) },
             // SAFETY: likewise.
             Self::Fill(fill) => unsafe { memory::fill(&fill) },
+            // SAFETY: likewise.
+            Self::Word(operation) => unsafe { crate::word::operate(&operation, health) },
             // SAFETY: the program vouches for its function and argument.
             Self::Host(HostCall::Function(function, data)) => unsafe { function(data as *mut _) },
         }
@@ -131,6 +134,12 @@ impl backend::Queue for Queue {
 
     fn fill(&self, fill: &Fill) -> Result<()> {
         self.push(Command::Fill(*fill))
+    }
+
+    fn operate(&self, operations: &[WordOperation]) -> Result<()> {
+        operations
+            .iter()
+            .try_for_each(|it| self.push(Command::Word(*it)))
     }
 
     fn call_host(&self, call: HostCall) -> Result<()> {

@@ -18,6 +18,7 @@
 mod memory;
 mod trigger;
 mod types;
+mod word;
 
 use std::any::Any;
 use std::ops::Range;
@@ -30,6 +31,7 @@ pub use types::{
     GRANULE, Handle, HostCall, Identity, JitOptions, Launch, LaunchAttribute, QueueOptions,
     Variable,
 };
+pub use word::{Comparison, WordAction, WordOperation};
 
 use crate::{Image, Result};
 
@@ -87,6 +89,11 @@ pub trait Context: Any + Send + Sync {
         Ok(())
     }
 
+    /// The context's fault, where the vendor's driver does not report it by itself.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Waits for all the context's queues, dropped ones included.
     fn synchronize(&self) -> Result<()>;
 
@@ -134,6 +141,13 @@ pub trait Queue: Send + Sync {
     fn fill(&self, fill: &Fill) -> Result<()>;
 
     fn call_host(&self, call: HostCall) -> Result<()>;
+
+    /// Not needed where a vendor's driver takes these calls as they are.
+    fn operate(&self, _operations: &[WordOperation]) -> Result<()> {
+        Err(crate::Code::NOT_SUPPORTED.because(
+            "this stream cannot wait for or write a value.\nOrder the work with events instead.",
+        ))
+    }
 
     /// Makes `event` stand for the work queued so far.
     fn record(&self, event: &dyn Event) -> Result<()>;
@@ -201,6 +215,11 @@ pub trait Module: Send + Sync {
     fn function_names(&self) -> Result<Vec<String>>;
 
     fn variable(&self, name: &str) -> Result<Variable>;
+
+    /// Every variable that the module owns, where no vendor's driver knows their addresses.
+    fn variables(&self) -> Vec<(Variable, crate::MemoryKind)> {
+        Vec::new()
+    }
 }
 
 /// A kernel in one context. It keeps its module's code and variables alive.

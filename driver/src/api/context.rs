@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use troika_core::backend::{ContextSetting, Handle};
-use troika_core::{Code, Context, Device, Result};
+use troika_core::{Code, Context, Device, Event, Result};
 
 use super::init::runtime;
 use super::private::storage;
@@ -163,6 +163,19 @@ pub(crate) fn synchronize_current() -> Result<()> {
 
 pub(crate) fn synchronize(context: Handle) -> Result<()> {
     context_or_current(context)?.synchronize()
+}
+
+pub(crate) fn record(context: Handle, event: Arc<Event>) -> Result<()> {
+    context_or_current(context)?.record(&event)
+}
+
+pub(crate) fn wait(context: Handle, event: Arc<Event>) -> Result<()> {
+    context_or_current(context)?.wait(&event)
+}
+
+/// For a device that keeps nothing in its cache on request.
+pub(crate) fn reset_persisting_cache() -> Result<()> {
+    current::context()?.check_health()
 }
 
 pub(crate) fn limit(out: Out<u64>, limit: u32) -> Result<()> {

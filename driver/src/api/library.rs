@@ -13,6 +13,7 @@ use crate::args::{Out, array};
 use crate::current;
 use crate::handles::{KERNELS, LIBRARIES, MODULES, publish_function, withdraw_module};
 use crate::image::{self, ImageArg};
+use crate::jit::Jit;
 
 const BINARY_IS_PRESERVED: u32 = 1;
 
@@ -35,7 +36,7 @@ pub(crate) unsafe fn load(
     // SAFETY: each array has its count of items, and the option is the
     // program's promise to keep the code until the library is unloaded.
     unsafe {
-        let jit = image::jit_options(jit_count, jit_options, jit_values)?;
+        let jit = Jit::new(jit_count, jit_options, jit_values)?.options;
         let options = array::<u32>(options, count as usize)?;
         // cuBLAS gives the option with no array of values. A copy is safe whatever that means.
         let values = array::<u64>(values, count as usize).unwrap_or_default();
@@ -59,7 +60,7 @@ pub(crate) unsafe fn load_file(
     _count: u32,
 ) -> Result<()> {
     // SAFETY: both arrays have `jit_count` items.
-    let jit = unsafe { image::jit_options(jit_count, jit_options, jit_values)? };
+    let jit = unsafe { Jit::new(jit_count, jit_options, jit_values)?.options };
     load_image(out, image::from_file(path)?, jit)
 }
 

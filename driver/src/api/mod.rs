@@ -3,6 +3,7 @@
 //! A handler that is `unsafe` reads through a pointer whose extent its type
 //! cannot state. Its contract is that of its entry point in `cuda.h`.
 
+pub(crate) mod advice;
 pub(crate) mod context;
 pub(crate) mod copy;
 pub(crate) mod device;
@@ -14,6 +15,7 @@ pub(crate) mod function;
 pub(crate) mod init;
 pub(crate) mod launch;
 pub(crate) mod library;
+pub(crate) mod link;
 pub(crate) mod memory;
 pub(crate) mod module;
 pub(crate) mod pointer;
@@ -22,3 +24,4 @@ pub(crate) mod private;
 pub(crate) mod sharing;
 pub(crate) mod stream;
 pub(crate) mod virtual_memory;
+pub(crate) mod word;

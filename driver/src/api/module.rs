@@ -11,6 +11,7 @@ use crate::args::{Out, put_optional};
 use crate::current;
 use crate::handles::{LIBRARIES, MODULES, publish_function, withdraw_module};
 use crate::image::{self, ImageArg};
+use crate::jit::Jit;
 
 const LAZY_LOADING: u32 = 2;
 const NOT_PERMITTED: Code = Code(800);
@@ -32,9 +33,8 @@ pub(crate) unsafe fn load_with_options(
     values: u64,
 ) -> Result<()> {
     // SAFETY: both arrays have `count` items.
-    load_image(out, image.copied(), unsafe {
-        image::jit_options(count, options, values)?
-    })
+    let jit = unsafe { Jit::new(count, options, values)? };
+    jit.report(load_image(out, image.copied(), jit.options))
 }
 
 pub(crate) fn load_file(out: Out<Handle>, path: &CStr) -> Result<()> {

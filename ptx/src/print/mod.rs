@@ -7,7 +7,9 @@ use std::fmt::{self, Display, Formatter};
 
 use rustc_hash::FxHashSet;
 
-use crate::ir::{Function, FunctionKind, Instruction, Modifier, Module, Symbol};
+use crate::ir::{
+    Datum, Function, FunctionKind, Instruction, Linkage, Modifier, Module, Symbol, Variable,
+};
 use body::BodyPrinter;
 
 impl Display for Module {
@@ -29,7 +31,24 @@ impl Display for Module {
                 writeln!(f, ";")?;
             }
         }
-        for declared in &self.variables {
+        for (index, declared) in self.variables.iter().enumerate() {
+            // After linking, an initialiser may name a variable that comes later.
+            for datum in &declared.init {
+                if let Datum::Address {
+                    symbol: Symbol::Variable(id),
+                    ..
+                } = *datum
+                    && id.index() > index
+                {
+                    let later = Variable {
+                        linkage: Linkage::Extern,
+                        init: Vec::new(),
+                        ..self.variable(id).clone()
+                    };
+                    variable::declaration(f, &later, &later.name, &|_| "")?;
+                    writeln!(f, ";")?;
+                }
+            }
             variable::declaration(f, declared, &declared.name, &|symbol| {
                 self.symbol_name(symbol)
             })?;

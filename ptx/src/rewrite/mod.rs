@@ -1,7 +1,7 @@
 //! Rewrites a kernel so that it can run a part of its grid.
 
 mod grid;
-mod prune;
+pub(crate) mod prune;
 
 use crate::analysis::is_hint;
 use crate::ir::{Body, Function, Module, Operand, ParseError, Statement};

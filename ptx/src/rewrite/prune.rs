@@ -58,7 +58,10 @@ pub(super) fn to_function(module: &Module, root: FunctionId) -> Result<Module, P
 }
 
 /// Everything that `root` names, directly or not. The set keeps the module's order.
-fn named_from(module: &Module, root: FunctionId) -> Result<BTreeSet<Symbol>, ParseError> {
+pub(crate) fn named_from(
+    module: &Module,
+    root: FunctionId,
+) -> Result<BTreeSet<Symbol>, ParseError> {
     let mut named = BTreeSet::new();
     let mut pending = vec![Symbol::Function(root)];
     while let Some(symbol) = pending.pop() {
@@ -77,7 +80,7 @@ fn named_from(module: &Module, root: FunctionId) -> Result<BTreeSet<Symbol>, Par
     Ok(named)
 }
 
-fn symbols_of_variable(variable: &mut Variable, visit: &mut impl FnMut(&mut Symbol)) {
+pub(crate) fn symbols_of_variable(variable: &mut Variable, visit: &mut impl FnMut(&mut Symbol)) {
     for datum in &mut variable.init {
         if let Datum::Address { symbol, .. } = datum {
             visit(symbol);
@@ -85,7 +88,7 @@ fn symbols_of_variable(variable: &mut Variable, visit: &mut impl FnMut(&mut Symb
     }
 }
 
-fn symbols_of_body(body: &mut Body, visit: &mut impl FnMut(&mut Symbol)) {
+pub(crate) fn symbols_of_body(body: &mut Body, visit: &mut impl FnMut(&mut Symbol)) {
     for variable in &mut body.variables {
         symbols_of_variable(variable, visit);
     }

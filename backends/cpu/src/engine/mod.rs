@@ -22,4 +22,4 @@ mod system;
 pub use error::{EngineError, Fault};
 pub use kernel::Kernel;
 pub use launch::{Guard, Request};
-pub use program::Program;
+pub use program::{Managed, Program};

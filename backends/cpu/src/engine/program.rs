@@ -11,7 +11,26 @@ use super::buffer::Buffer;
 use super::{EngineError, Kernel};
 
 /// The memory of each variable of the module; `None` for one that is not global or constant.
-pub(super) type Variables = Vec<Option<Buffer>>;
+pub(super) type Variables = Vec<Option<Arc<Buffer>>>;
+
+/// A module's `__managed__` variables, which its programs can share.
+pub struct Managed {
+    module: Arc<Module>,
+    variables: Variables,
+}
+
+impl Managed {
+    pub fn load(module: Arc<Module>) -> Result<Self, EngineError> {
+        let mut variables = vec![None; module.variables.len()];
+        create(&module, &mut variables, |variable| variable.managed)?;
+        Ok(Self { module, variables })
+    }
+
+    /// The address and size of one.
+    pub fn variable(&self, name: &str) -> Option<(u64, usize)> {
+        find(&self.module, &self.variables, name)
+    }
+}
 
 /// A module with `.global` and `.const` variables of its own. Programs share compiled code.
 pub struct Program {
@@ -23,21 +42,13 @@ pub struct Program {
 impl Program {
     /// Allocates and initialises the variables. No kernel is read until it is asked for.
     pub fn load(module: Arc<Module>) -> Result<Self, EngineError> {
-        let mut variables = module
-            .variables
-            .iter()
-            .map(allocate)
-            .collect::<Result<Variables, _>>()?;
-        for (index, variable) in module.variables.iter().enumerate() {
-            let bytes =
-                initial_bytes(variable, &variables).map_err(|cause| EngineError::Initialiser {
-                    variable: variable.name.clone(),
-                    cause,
-                })?;
-            if let Some(buffer) = &mut variables[index] {
-                buffer.fill(&bytes);
-            }
-        }
+        Self::sharing(&Managed::load(module)?)
+    }
+
+    /// A program whose other variables are its own.
+    pub fn sharing(managed: &Managed) -> Result<Self, EngineError> {
+        let (module, mut variables) = (Arc::clone(&managed.module), managed.variables.clone());
+        create(&module, &mut variables, |variable| !variable.managed)?;
         Ok(Self {
             module,
             variables: Arc::new(variables),
@@ -47,15 +58,12 @@ impl Program {
 
     /// The address and size of a global or constant variable.
     pub fn variable(&self, name: &str) -> Option<(u64, usize)> {
-        let index = self
-            .module
-            .variables
-            .iter()
-            .position(|variable| variable.name == name)?;
-        Some((
-            self.variables[index].as_ref()?.address(),
-            self.module.variables[index].size() as usize,
-        ))
+        find(&self.module, &self.variables, name)
+    }
+
+    /// Every variable that has memory, and its address.
+    pub fn variables(&self) -> impl Iterator<Item = (&Variable, u64)> {
+        placed(&self.module, &self.variables)
     }
 
     /// The kernel of that name, if there is one. The first call lowers it, and compiles it unless
@@ -73,6 +81,46 @@ impl Program {
             self.kernels.lock().entry(id).or_insert(kernel).clone(),
         ))
     }
+}
+
+fn placed<'a>(
+    module: &'a Module,
+    variables: &'a Variables,
+) -> impl Iterator<Item = (&'a Variable, u64)> {
+    let pairs = module.variables.iter().zip(variables);
+    pairs.filter_map(|(variable, buffer)| Some((variable, buffer.as_ref()?.address())))
+}
+
+fn find(module: &Module, variables: &Variables, name: &str) -> Option<(u64, usize)> {
+    let (variable, address) = placed(module, variables).find(|(it, _)| it.name == name)?;
+    Some((address, variable.size() as usize))
+}
+
+/// Allocates and initialises the variables that are `wanted`.
+fn create(
+    module: &Module,
+    variables: &mut Variables,
+    wanted: fn(&Variable) -> bool,
+) -> Result<(), EngineError> {
+    let wanted = module
+        .variables
+        .iter()
+        .enumerate()
+        .filter(|(_, it)| wanted(it));
+    for (index, variable) in wanted.clone() {
+        variables[index] = allocate(variable)?.map(Arc::new);
+    }
+    for (index, variable) in wanted {
+        let bytes =
+            initial_bytes(variable, variables).map_err(|cause| EngineError::Initialiser {
+                variable: variable.name.clone(),
+                cause,
+            })?;
+        if let Some(buffer) = variables[index].as_mut().and_then(Arc::get_mut) {
+            buffer.fill(&bytes);
+        }
+    }
+    Ok(())
 }
 
 fn allocate(variable: &Variable) -> Result<Option<Buffer>, EngineError> {
@@ -114,12 +162,12 @@ fn initial_bytes(variable: &Variable, variables: &Variables) -> Result<Vec<u8>, 
                 ty,
             ) if byte.is_some() || ty.bits() == 64 => {
                 let address = match symbol {
-                    Symbol::Variable(id) => variables[id.index()].as_ref().map(Buffer::address),
+                    Symbol::Variable(id) => variables[id.index()].as_deref().map(Buffer::address),
                     Symbol::Function(id) => Some(function_address(id)),
                     _ => None,
                 };
                 let address = address
-                    .ok_or("it points to a variable that is not in this module's global memory")?;
+                    .ok_or("it points to a variable that is not in this module's global memory, or is managed and points to one that is not")?;
                 let address = address.wrapping_add_signed(offset);
                 byte.map_or(address, |byte| address >> (8 * byte) & 0xff)
                     .into()

@@ -13,6 +13,18 @@ fn append(end: &mut u64, variable: &Variable) -> u64 {
     offset
 }
 
+impl SystemCall {
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        match name {
+            "vprintf" => Some(Self::Printf),
+            "__assertfail" => Some(Self::AssertFail),
+            "malloc" => Some(Self::Malloc),
+            "free" => Some(Self::Free),
+            _ => None,
+        }
+    }
+}
+
 impl Flattener<'_> {
     pub(super) fn add_place(&mut self, place: Place) -> Symbol {
         self.graph.places.push(place);
@@ -79,13 +91,11 @@ impl Flattener<'_> {
         let place = match symbol {
             Symbol::Function(id) => match self.module.function(id) {
                 function if function.is_defined() => Place::Function(function_address(id)),
-                function => Place::System(match function.name.as_str() {
-                    "vprintf" => SystemCall::Printf,
-                    "__assertfail" => SystemCall::AssertFail,
-                    "malloc" => SystemCall::Malloc,
-                    "free" => SystemCall::Free,
-                    name => return Err(format!("`{name}` is not defined in this module")),
-                }),
+                function => {
+                    Place::System(SystemCall::named(&function.name).ok_or_else(|| {
+                        format!("`{}` is not defined in this module", function.name)
+                    })?)
+                }
             },
             Symbol::Variable(id) => match self.module.variable(id) {
                 variable if !matches!(variable.space, Space::Global | Space::Const) => {

@@ -1,0 +1,90 @@
+//! Stream memory operations.
+
+use std::sync::Arc;
+
+use troika_core::backend::{Comparison, WordAction, WordOperation};
+use troika_core::{Code, Result, Stream};
+
+use crate::args::array;
+
+const WAIT_32: u32 = 1;
+const WRITE_32: u32 = 2;
+const FLUSH_REMOTE_WRITES: u32 = 3;
+const WAIT_64: u32 = 4;
+const WRITE_64: u32 = 5;
+const BARRIER: u32 = 6;
+
+const WAIT_FLUSH: u32 = 1 << 30;
+const MAX_BATCH: u32 = 256;
+
+/// `CUstreamBatchMemOpParams`.
+#[repr(C)]
+struct Params {
+    kind: u32,
+    barrier_flags: u32,
+    address: u64,
+    value: u64,
+    flags: u32,
+    unused: [u32; 5],
+}
+
+fn no_remote_writes() -> Result<WordOperation> {
+    Err(Code::NOT_SUPPORTED.because(
+        "this device cannot flush remote writes, as CU_DEVICE_ATTRIBUTE_CAN_FLUSH_REMOTE_WRITES says.\n\
+         Leave the flush out.",
+    ))
+}
+
+fn decode(kind: u32, address: u64, value: u64, flags: u32) -> Result<WordOperation> {
+    let action = match (kind, flags) {
+        (FLUSH_REMOTE_WRITES, _) => return no_remote_writes(),
+        (WAIT_32 | WAIT_64, _) if flags & !3 == WAIT_FLUSH => return no_remote_writes(),
+        (WAIT_32 | WAIT_64, 0) => WordAction::WaitUntil(Comparison::AtLeast),
+        (WAIT_32 | WAIT_64, 1) => WordAction::WaitUntil(Comparison::Equal),
+        (WAIT_32 | WAIT_64, 2) => WordAction::WaitUntil(Comparison::And),
+        (WAIT_32 | WAIT_64, 3) => WordAction::WaitUntil(Comparison::Nor),
+        // 1 is leave to drop the memory barrier.
+        (WRITE_32 | WRITE_64, 0 | 1) => WordAction::Write,
+        _ => return Err(Code::INVALID_VALUE.into()),
+    };
+    let (bytes, value) = match kind {
+        WAIT_32 | WRITE_32 => (4, (value as u32).into()),
+        _ => (8, value),
+    };
+    Ok(WordOperation {
+        address,
+        bytes,
+        value,
+        action,
+    })
+}
+
+pub(crate) fn wait_32(stream: Arc<Stream>, address: u64, value: u64, flags: u32) -> Result<()> {
+    stream.operate(&[decode(WAIT_32, address, value, flags)?])
+}
+
+pub(crate) fn wait_64(stream: Arc<Stream>, address: u64, value: u64, flags: u32) -> Result<()> {
+    stream.operate(&[decode(WAIT_64, address, value, flags)?])
+}
+
+pub(crate) fn write_32(stream: Arc<Stream>, address: u64, value: u64, flags: u32) -> Result<()> {
+    stream.operate(&[decode(WRITE_32, address, value, flags)?])
+}
+
+pub(crate) fn write_64(stream: Arc<Stream>, address: u64, value: u64, flags: u32) -> Result<()> {
+    stream.operate(&[decode(WRITE_64, address, value, flags)?])
+}
+
+pub(crate) unsafe fn batch(stream: Arc<Stream>, count: u32, params: u64, flags: u32) -> Result<()> {
+    Code::INVALID_VALUE.unless(flags == 0 && (1..=MAX_BATCH).contains(&count))?;
+    let mut operations = Vec::new();
+    // SAFETY: the array has `count` items.
+    for it in unsafe { array::<Params>(params, count as usize)? } {
+        match it.kind {
+            // Every operation is a barrier already.
+            BARRIER => Code::INVALID_VALUE.unless(it.barrier_flags <= 1)?,
+            kind => operations.push(decode(kind, it.address, it.value, it.flags)?),
+        }
+    }
+    stream.operate(&operations)
+}

@@ -1,0 +1,94 @@
+//! The options by which a program hears back from the compiler or the linker.
+
+use std::time::Duration;
+
+use troika_core::Result;
+use troika_core::backend::JitOptions;
+
+use crate::args::array;
+
+const WALL_TIME: u32 = 2;
+/// Each holds a log's buffer. The next number is the option for its size.
+pub(crate) const INFO_LOG: u32 = 3;
+pub(crate) const ERROR_LOG: u32 = 5;
+
+/// The program's options, which it keeps in place for as long as this lives.
+pub(crate) struct Jit {
+    pub options: JitOptions,
+    /// Each option, its value, and the address of that value.
+    given: Vec<(u32, u64, u64)>,
+}
+
+impl Jit {
+    /// Empties the logs, for back ends that write none.
+    ///
+    /// # Safety
+    ///
+    /// Both arrays must have `count` items, and the logs the sizes given. The values and the logs
+    /// must stay writable for as long as the result is used.
+    pub unsafe fn new(count: u32, options: u64, values: u64) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        let (keys, words) = unsafe {
+            (
+                array::<u32>(options, count as usize)?,
+                array::<u64>(values, count as usize).unwrap_or_default(),
+            )
+        };
+        let given = (0..).zip(keys.iter().zip(words));
+        let jit = Self {
+            options: JitOptions {
+                count,
+                options: options as usize,
+                values: values as usize,
+            },
+            given: given
+                .map(|(index, (&key, &word))| (key, word, values + 8 * index))
+                .collect(),
+        };
+        for log in [INFO_LOG, ERROR_LOG] {
+            jit.fill(log, "");
+        }
+        Ok(jit)
+    }
+
+    fn find(&self, option: u32) -> Option<(u64, u64)> {
+        let (_, value, place) = self.given.iter().find(|given| given.0 == option)?;
+        Some((*value, *place))
+    }
+
+    /// Gives the length written, and where the program expects it.
+    fn fill(&self, log: u32, text: &str) -> Option<(usize, u64)> {
+        let (buffer, _) = self.find(log).filter(|(buffer, _)| *buffer != 0)?;
+        let (room, place) = self.find(log + 1)?;
+        let length = text.len().min((room as u32).checked_sub(1)? as usize);
+        // SAFETY: `new` was promised a buffer of `room` bytes.
+        unsafe {
+            (buffer as *mut u8).copy_from_nonoverlapping(text.as_ptr(), length);
+            (buffer as *mut u8).add(length).write(0);
+        }
+        Some((length, place))
+    }
+
+    /// Replaces a log with as much of `text` as fits.
+    pub fn log(&self, log: u32, text: &str) {
+        if let Some((length, place)) = self.fill(log, text) {
+            // SAFETY: `new` was promised that the values can be written.
+            unsafe { (place as *mut usize).write(length) };
+        }
+    }
+
+    /// Puts the message of a failure, which only an error of our own has, in the error log.
+    pub fn report<T>(&self, result: Result<T>) -> Result<T> {
+        if let Some(message) = result.as_ref().err().and_then(|it| it.message.as_ref()) {
+            self.log(ERROR_LOG, message);
+        }
+        result
+    }
+
+    pub fn set_wall_time(&self, time: Duration) {
+        if let Some((_, place)) = self.find(WALL_TIME) {
+            // SAFETY: `new` was promised that the values can be written.
+            unsafe { (place as *mut f32).write(time.as_secs_f32() * 1e3) };
+        }
+    }
+}
