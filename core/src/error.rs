@@ -26,6 +26,7 @@ impl Code {
     pub const PEER_ACCESS_UNSUPPORTED: Self = Self(217);
     pub const INVALID_PTX: Self = Self(218);
     pub const JIT_COMPILER_NOT_FOUND: Self = Self(221);
+    pub const INVALID_SOURCE: Self = Self(300);
     pub const FILE_NOT_FOUND: Self = Self(301);
     pub const OPERATING_SYSTEM: Self = Self(304);
     pub const INVALID_HANDLE: Self = Self(400);

@@ -39,7 +39,7 @@ impl Linker {
     /// An image of PTX text.
     pub fn complete(&self) -> Result<Arc<Image>> {
         let refuse = |cause| -> Error {
-            Code::UNKNOWN.because(format!(
+            Code::INVALID_SOURCE.because(format!(
                 "linking failed: {cause}.\nGive the linker one definition of everything that the kernels use."
             ))
         };

@@ -39,18 +39,25 @@ impl Context {
     }
 }
 
+fn list(
+    context: &Arc<Context>,
+    module: &dyn backend::Module,
+    variable: Variable,
+) -> Arc<Allocation> {
+    let kind = match module.is_managed(variable) {
+        true => MemoryKind::ManagedVariable,
+        false => MemoryKind::Variable,
+    };
+    (context.machine.allocations).insert(context, variable.address, variable.bytes, kind)
+}
+
 impl Module {
     pub(crate) fn new(
         context: &Arc<Context>,
         image: Arc<Image>,
         native: Box<dyn backend::Module>,
     ) -> Arc<Self> {
-        let list = |(Variable { address, bytes }, kind)| {
-            context
-                .machine
-                .allocations
-                .insert(context, address, bytes, kind)
-        };
+        let list = |variable| list(context, &*native, variable);
         Arc::new(Self {
             listed: native.variables().into_iter().map(list).collect(),
             context: Arc::clone(context),
@@ -95,11 +102,10 @@ impl Module {
 
     pub fn variable(&self, name: &str) -> Result<Variable> {
         let variable = self.native.variable(name)?;
-        let Variable { address, bytes } = variable;
         let allocations = &self.context.machine.allocations;
-        let list = || allocations.insert(&self.context, address, bytes, MemoryKind::Variable);
-        // A `__managed__` variable is listed already, by its library, and others may be.
-        let list_if_new = || allocations.containing(address).is_none().then(list);
+        // Its library, or the module in another context, may have listed it too.
+        let is_new = || allocations.containing(variable.address).is_none();
+        let list_if_new = || is_new().then(|| list(&self.context, &*self.native, variable));
         self.variables
             .lock()
             .entry(name.to_owned())

@@ -51,16 +51,23 @@ plain_args! {
     Arc<Context> => |word| CONTEXTS.get(handle(word)?),
     Arc<Event> => |word| EVENTS.get(handle(word)?),
     Arc<Pool> => |word| POOLS.get(handle(word)?),
-    Arc<Module> => |word| MODULES.get(handle(word)?),
+    Arc<Module> => |word| {
+        let module = MODULES.get(handle(word)?)?;
+        module.context().check_health().map(|()| module)
+    },
     Arc<Library> => |word| LIBRARIES.get(handle(word)?),
     Arc<Kernel> => |word| KERNELS.get(handle(word)?),
     Callable => |word| Callable::find(handle(word)?),
-    Arc<Function> => |word| Callable::find(handle(word)?)?.in_current_context(),
+    Arc<Function> => |word| {
+        let function = Callable::find(handle(word)?)?.in_current_context()?;
+        function.context().check_health().map(|()| function)
+    },
 }
 
 impl Arg for Arc<Stream> {
     unsafe fn decode(word: u64, mode: DefaultStream) -> Result<Self> {
-        current::stream(Handle(word as usize), mode)
+        let stream = current::stream(Handle(word as usize), mode)?;
+        stream.context().check_health().map(|()| stream)
     }
 }
 

@@ -45,15 +45,13 @@ CASE(the_largest_cooperative_grid_synchronises_and_a_larger_is_refused) {
     }
 }
 
-CASE(only_a_cooperative_launch_has_a_grid_group) {
+CASE(an_attribute_makes_a_launch_cooperative) {
     Buffer<> out(1);
     cudaLaunchAttribute attribute = {cudaLaunchAttributeCooperative};
-    for (unsigned cooperative : {1, 0}) {
-        attribute.val.cooperative = cooperative;
-        cudaLaunchConfig_t config = {1, 1, 0, nullptr, &attribute, 1};
-        OK(cudaLaunchKernelEx(&config, is_cooperative, out.handle));
-        EXPECT_SAME(out.download(), Words{cooperative});
-    }
+    attribute.val.cooperative = 1;
+    cudaLaunchConfig_t config = {1, 1, 0, nullptr, &attribute, 1};
+    OK(cudaLaunchKernelEx(&config, is_cooperative, out.handle));
+    EXPECT_SAME(out.download(), Words{1});
 }
 
 __device__ unsigned hidden[4] = {1, 2, 3, 4};

@@ -47,7 +47,7 @@ CASE(every_call_returns_the_fault) {
     FAULTS(CU(cuCtxGetLimit)(&size, CU_LIMIT_STACK_SIZE));
     FAULTS(CU(cuCtxSetLimit)(CU_LIMIT_STACK_SIZE, 2048));
     FAULTS(CU(cuCtxGetStreamPriorityRange)(&number, &number));
-    FAULTS(CU(cuCtxGetFlags)(&bits));
+    OK(CU(cuCtxGetFlags)(&bits));
     OK(CU(cuCtxGetDevice)(&device));
     FAULTS(CU(cuModuleUnload)(other.handle));
     FAULTS(CU(cuEventDestroy)(event));

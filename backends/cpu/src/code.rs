@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use troika_core::backend::{self, FunctionAttribute, FunctionSetting, Handle, Launch, Variable};
-use troika_core::{Code, Error, Image, MemoryKind, Result};
+use troika_core::{Code, Error, Image, Result};
 use troika_ptx::ir;
 
 use crate::attributes::{
@@ -101,7 +101,6 @@ pub(crate) struct Module {
     place: Place,
     ptx: Arc<ir::Module>,
     program: Program,
-    owns_managed: bool,
 }
 
 impl Module {
@@ -114,7 +113,6 @@ impl Module {
             handle: Handle::unique(),
             place: context.place(),
             program: program.map_err(engine_error)?,
-            owns_managed: managed.is_none(),
             ptx,
         })
     }
@@ -153,28 +151,22 @@ impl backend::Module for Module {
         variable(self.program.variable(name))
     }
 
-    fn variables(&self) -> Vec<(Variable, MemoryKind)> {
-        let owned =
-            |(it, _): &(&ir::Variable, u64)| it.size() > 0 && (self.owns_managed || !it.managed);
-        let describe = |(it, address): (&ir::Variable, u64)| {
-            let kind = if it.managed {
-                MemoryKind::ManagedVariable
-            } else {
-                MemoryKind::Variable
-            };
-            (
-                Variable {
-                    address,
-                    bytes: it.size(),
-                },
-                kind,
-            )
-        };
-        self.program
+    fn is_managed(&self, variable: Variable) -> bool {
+        let mut all = self.program.variables();
+        all.any(|(it, address)| it.managed && address == variable.address)
+    }
+
+    /// A managed one may be its library's, and is listed when it is asked for.
+    fn variables(&self) -> Vec<Variable> {
+        let own = self
+            .program
             .variables()
-            .filter(owned)
-            .map(describe)
-            .collect()
+            .filter(|(it, _)| it.size() > 0 && !it.managed);
+        own.map(|(it, address)| Variable {
+            address,
+            bytes: it.size(),
+        })
+        .collect()
     }
 }
 

@@ -137,7 +137,7 @@ impl backend::Context for Context {
     }
 
     fn priority_range(&self) -> Result<(i32, i32)> {
-        Ok((0, 0))
+        self.health.check().map(|()| (0, 0))
     }
 
     fn legacy_queue(&self) -> Result<Arc<dyn backend::Queue>> {

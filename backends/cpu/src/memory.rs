@@ -73,7 +73,7 @@ impl backend::Memory for Memory {
 
     /// Kernels reach the program's memory as it is.
     fn register(&self, range: Range<u64>, _flags: u32) -> Result<u64> {
-        Ok(range.start)
+        self.health.check().map(|()| range.start)
     }
 
     fn unregister(&self, _address: u64) -> Result<()> {

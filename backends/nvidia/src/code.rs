@@ -84,6 +84,12 @@ impl Library {
         })
     }
 
+    fn has_other_taker(&self, context: &Raw) -> bool {
+        let is_other =
+            |(gpu, taker): &(i32, String)| *gpu == context.gpu.ordinal && *taker != context.device;
+        self.sharing.lock().takers.iter().any(is_other)
+    }
+
     fn needs_own_load(&self, context: &Raw) -> Result<bool> {
         if !context.is_slice() {
             return Ok(false);
@@ -159,6 +165,7 @@ impl backend::Library for Library {
         Ok(Box::new(Module(Arc::new(Loaded {
             context: Arc::clone(context),
             handle,
+            is_copy: self.has_other_taker(context),
             library: Some(load),
         }))))
     }
@@ -169,6 +176,8 @@ struct Loaded {
     handle: Handle,
     /// The load that owns the module, unless we do.
     library: Option<Arc<Load>>,
+    /// Another slice has the program's own load of the library.
+    is_copy: bool,
 }
 
 impl Drop for Loaded {
@@ -192,6 +201,7 @@ impl Module {
         Ok(Self(Arc::new(Loaded {
             context: Arc::clone(context),
             handle,
+            is_copy: false,
             library: None,
         })))
     }
@@ -229,9 +239,22 @@ impl backend::Module for Module {
     }
 
     fn variable(&self, name: &str) -> Result<Variable> {
-        self.0
-            .context
-            .with(|api| variable(api.cuModuleGetGlobal_v2, self.0.handle, name))
+        let found =
+            (self.0.context).with(|api| variable(api.cuModuleGetGlobal_v2, self.0.handle, name))?;
+        // CUDA 12's runtime finds managed variables this way, and a copy would not share them.
+        if self.0.is_copy && self.is_managed(found) {
+            return Err(managed_on_slices());
+        }
+        Ok(found)
+    }
+
+    fn is_managed(&self, variable: Variable) -> bool {
+        const IS_MANAGED: u32 = 8;
+        // SAFETY: the pointer is to a 32-bit value.
+        let answer = (self.0.context).get(|api, answer| unsafe {
+            (api.cuPointerGetAttribute)(answer, IS_MANAGED, variable.address)
+        });
+        answer.is_ok_and(|answer| answer != 0)
     }
 }
 

@@ -216,8 +216,11 @@ pub trait Module: Send + Sync {
 
     fn variable(&self, name: &str) -> Result<Variable>;
 
+    /// Whether a variable that the module has given is `__managed__`.
+    fn is_managed(&self, variable: Variable) -> bool;
+
     /// Every variable that the module owns, where no vendor's driver knows their addresses.
-    fn variables(&self) -> Vec<(Variable, crate::MemoryKind)> {
+    fn variables(&self) -> Vec<Variable> {
         Vec::new()
     }
 }

@@ -86,7 +86,7 @@ pub(crate) fn advise_ordinal(start: u64, bytes: u64, kind: u32, device: i32) -> 
 
 pub(crate) fn advise(start: u64, bytes: u64, kind: u32, location: u64) -> Result<()> {
     let place = match kind {
-        3 | 5 | 6 => residence(location)?,
+        3 | 5 | 6 => residence(location).map_err(|_| Code::INVALID_VALUE)?,
         _ => Residence::Host,
     };
     let advice = match (kind, place) {
@@ -111,7 +111,7 @@ unsafe fn in_vendor_stream(symbol: &str, words: &[u64], stream: &Stream) -> Resu
     let words = [words, &[stream.handle().0 as u64]].concat();
     // SAFETY: the caller's promise.
     stream.forward(Effect::Memory, || unsafe {
-        forward::by_name(symbol, &words)
+        forward::by_name_in(Some(stream.context()), symbol, &words)
     })?
 }
 
@@ -132,7 +132,6 @@ pub(crate) fn prefetch(
     stream: Arc<Stream>,
 ) -> Result<()> {
     Code::INVALID_VALUE.unless(flags == 0)?;
-    stream.context().check_health()?;
     let place = residence(location)?;
     let words = [start, bytes, for_vendor(place)?, 0];
     // SAFETY: no argument is read through.
@@ -140,13 +139,23 @@ pub(crate) fn prefetch(
     give(Advice::Prefetch(place), start, bytes, tell_vendor)
 }
 
+fn is_legacy(stream: &Arc<Stream>) -> Result<bool> {
+    Ok(Arc::ptr_eq(stream, &stream.context().legacy_stream()?))
+}
+
 /// The starts and sizes of a batch.
 ///
 /// # Safety
 ///
 /// Both arrays must have `count` items.
-unsafe fn ranges(starts: u64, sizes: u64, count: usize, flags: u64) -> Result<Vec<(u64, u64)>> {
-    Code::INVALID_VALUE.unless(flags == 0 && count > 0)?;
+unsafe fn ranges(
+    starts: u64,
+    sizes: u64,
+    count: usize,
+    flags: u64,
+    stream: &Arc<Stream>,
+) -> Result<Vec<(u64, u64)>> {
+    Code::INVALID_VALUE.unless(flags == 0 && count > 0 && !is_legacy(stream)?)?;
     // SAFETY: the caller's promise.
     let (starts, sizes) = unsafe { (array::<u64>(starts, count)?, array::<u64>(sizes, count)?) };
     let ranges: Vec<_> = starts.iter().copied().zip(sizes.iter().copied()).collect();
@@ -158,7 +167,7 @@ unsafe fn ranges(starts: u64, sizes: u64, count: usize, flags: u64) -> Result<Ve
     Ok(ranges)
 }
 
-/// Discarded memory may hold anything, so it may as well keep its contents.
+/// Discarded memory may hold anything, so with no vendor it keeps its contents.
 pub(crate) unsafe fn discard(
     starts: u64,
     sizes: u64,
@@ -167,8 +176,17 @@ pub(crate) unsafe fn discard(
     stream: Arc<Stream>,
 ) -> Result<()> {
     // SAFETY: both arrays have `count` items.
-    unsafe { ranges(starts, sizes, count, flags)? };
-    stream.context().check_health()
+    unsafe {
+        ranges(starts, sizes, count, flags, &stream)?;
+        if forward::is_possible()? {
+            in_vendor_stream(
+                "cuMemDiscardBatchAsync",
+                &[starts, sizes, count as u64, flags],
+                &stream,
+            )?;
+        }
+    }
+    Ok(())
 }
 
 #[expect(clippy::too_many_arguments, reason = "the C signature")]
@@ -185,7 +203,7 @@ pub(crate) unsafe fn prefetch_batch(
     // SAFETY: each array has its count of items.
     let (ranges, locations, firsts) = unsafe {
         (
-            ranges(starts, sizes, count, flags)?,
+            ranges(starts, sizes, count, flags, &stream)?,
             array::<[u32; 2]>(locations, location_count)?,
             array::<usize>(firsts, location_count)?,
         )
@@ -210,20 +228,23 @@ pub(crate) unsafe fn prefetch_batch(
     Ok(())
 }
 
-/// The host and every device can use managed memory at any time, whatever it is attached to.
+/// With no vendor, the host and every device can use managed memory whatever it is attached to.
 pub(crate) fn attach(stream: Arc<Stream>, start: u64, bytes: u64, flags: u32) -> Result<()> {
     const GLOBAL: u32 = 1;
     const HOST_ONLY: u32 = 2;
     const SINGLE: u32 = 4;
+    Code::INVALID_VALUE
+        .unless(matches!(flags, GLOBAL | HOST_ONLY) || flags == SINGLE && !is_legacy(&stream)?)?;
+    if forward::is_possible()? {
+        let words = [stream.handle().0 as u64, start, bytes, flags.into()];
+        // SAFETY: no argument is read through.
+        return stream.forward(Effect::Memory, || unsafe {
+            forward::by_name("cuStreamAttachMemAsync", &words)
+        })?;
+    }
     runtime()?.managed_range(start, 1)?;
     let whole = runtime()?.allocation(start).ok_or(Code::INVALID_VALUE)?;
-    let is_legacy = Arc::ptr_eq(&stream, &stream.context().legacy_stream()?);
-    Code::INVALID_VALUE.unless(
-        start == whole.range.start
-            && (bytes == 0 || bytes == whole.bytes())
-            && (matches!(flags, GLOBAL | HOST_ONLY) || flags == SINGLE && !is_legacy),
-    )?;
-    stream.context().check_health()
+    Code::INVALID_VALUE.unless(start == whole.range.start && (bytes == 0 || bytes == whole.bytes()))
 }
 
 fn ordinal_of(place: Option<Residence>) -> i32 {

@@ -16,7 +16,7 @@ pub(crate) fn create(out: Out<Handle>, flags: u32) -> Result<()> {
 }
 
 pub(crate) fn destroy(handle: Handle) -> Result<()> {
-    EVENTS.remove(handle).map(drop)
+    EVENTS.remove(handle)?.context().check_health()
 }
 
 pub(crate) fn record(event: Arc<Event>, stream: Arc<Stream>) -> Result<()> {

@@ -31,17 +31,16 @@ pub(crate) fn set_cache_config(function: Arc<Function>, config: i32) -> Result<(
 }
 
 /// The size of a bank has been fixed since compute capability 5.0.
-pub(crate) fn set_shared_memory_config(function: Arc<Function>, config: u32) -> Result<()> {
-    Code::INVALID_VALUE.unless(config <= 2)?;
-    function.context().check_health()
+pub(crate) fn set_shared_memory_config(_: Arc<Function>, config: u32) -> Result<()> {
+    Code::INVALID_VALUE.unless(config <= 2)
 }
 
 /// A function is compiled before the program gets its handle.
-pub(crate) fn load(function: Arc<Function>) -> Result<()> {
-    function.context().check_health()
+pub(crate) fn load(_: Arc<Function>) -> Result<()> {
+    Ok(())
 }
 
-pub(crate) fn is_loaded(out: Out<u32>, _function: Arc<Function>) -> Result<()> {
+pub(crate) fn is_loaded(out: Out<u32>, _: Arc<Function>) -> Result<()> {
     out.put(1)
 }
 

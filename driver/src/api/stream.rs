@@ -24,7 +24,9 @@ pub(crate) fn create_with_priority(out: Out<Handle>, flags: u32, priority: i32) 
 }
 
 pub(crate) fn destroy(handle: Handle) -> Result<()> {
-    STREAMS.remove(handle).map(|stream| stream.destroy())
+    let stream = STREAMS.remove(handle)?;
+    stream.destroy();
+    stream.context().check_health()
 }
 
 pub(crate) fn query(stream: Arc<Stream>) -> Result<()> {

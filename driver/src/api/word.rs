@@ -43,7 +43,7 @@ fn decode(kind: u32, address: u64, value: u64, flags: u32) -> Result<WordOperati
         (WAIT_32 | WAIT_64, 1) => WordAction::WaitUntil(Comparison::Equal),
         (WAIT_32 | WAIT_64, 2) => WordAction::WaitUntil(Comparison::And),
         (WAIT_32 | WAIT_64, 3) => WordAction::WaitUntil(Comparison::Nor),
-        // 1 is leave to drop the memory barrier.
+        // 1 allows the memory barrier to be left out.
         (WRITE_32 | WRITE_64, 0 | 1) => WordAction::Write,
         _ => return Err(Code::INVALID_VALUE.into()),
     };
@@ -76,7 +76,7 @@ pub(crate) fn write_64(stream: Arc<Stream>, address: u64, value: u64, flags: u32
 }
 
 pub(crate) unsafe fn batch(stream: Arc<Stream>, count: u32, params: u64, flags: u32) -> Result<()> {
-    Code::INVALID_VALUE.unless(flags == 0 && (1..=MAX_BATCH).contains(&count))?;
+    Code::INVALID_VALUE.unless(flags == 0 && count <= MAX_BATCH)?;
     let mut operations = Vec::new();
     // SAFETY: the array has `count` items.
     for it in unsafe { array::<Params>(params, count as usize)? } {

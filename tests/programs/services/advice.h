@@ -111,8 +111,7 @@ CASE(bad_advice_is_refused) {
     INVALID(CU(cuMemAdvise)(m, 3 * PAGE, CU_MEM_ADVISE_SET_READ_MOSTLY, HOST));
     INVALID(CU(cuMemAdvise)(m, PAGE, CUmem_advise(7), HOST));
     INVALID(CU(cuMemAdvise)(m, PAGE, CU_MEM_ADVISE_SET_ACCESSED_BY, {CU_MEM_LOCATION_TYPE_HOST_NUMA, 0}));
-    EXPECT_EQ(CU(cuMemAdvise)(m, PAGE, CU_MEM_ADVISE_SET_PREFERRED_LOCATION, on_device(device_count())),
-              CUDA_ERROR_INVALID_DEVICE);
+    INVALID(CU(cuMemAdvise)(m, PAGE, CU_MEM_ADVISE_SET_PREFERRED_LOCATION, on_device(device_count())));
     EXPECT_EQ(CU(cuMemPrefetchAsync)(m, PAGE, on_device(device_count()), 0, stream), CUDA_ERROR_INVALID_DEVICE);
     INVALID(CU(cuMemPrefetchAsync)(plain, PAGE, HOST, 0, stream));
     INVALID(CU(cuMemPrefetchAsync)(m, 0, HOST, 0, stream));

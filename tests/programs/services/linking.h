@@ -98,7 +98,7 @@ CASE(linked_inputs_share_functions_and_variables) {
 CASE(the_log_names_what_is_undefined) {
     Link link;
     OK(link.add(CALLER));
-    EXPECT_EQ(link.complete(), CUDA_ERROR_UNKNOWN);
+    EXPECT_EQ(link.complete(), CUDA_ERROR_INVALID_SOURCE);
     EXPECT(strstr(link.log, "shared_term") || strstr(link.log, "add"));
     EXPECT(size_t(link.values[1]) - strlen(link.log) <= 1);
 }
@@ -107,7 +107,7 @@ CASE(the_log_names_what_is_defined_twice) {
     Link link;
     OK(link.add(CALLEE));
     CUresult result = link.add(CALLEE);
-    EXPECT_EQ(result ? result : link.complete(), CUDA_ERROR_UNKNOWN);
+    EXPECT_EQ(result ? result : link.complete(), CUDA_ERROR_INVALID_SOURCE);
     EXPECT(strstr(link.log, "shared_term") || strstr(link.log, "add"));
 }
 

@@ -89,7 +89,7 @@ CASE(bad_memory_operations_are_refused) {
     CUstreamBatchMemOpParams batch[2] = {};
     batch[0].writeValue = {CU_STREAM_MEM_OP_WRITE_VALUE_32, flags[0], {1}};
     INVALID(CU(cuStreamBatchMemOp)(stream, 1, batch, 1));
-    INVALID(CU(cuStreamBatchMemOp)(stream, 0, batch, 0));
+    OK(CU(cuStreamBatchMemOp)(stream, 0, batch, 0));
     INVALID(CU(cuStreamBatchMemOp)(stream, 2, batch, 0));
     OK(CU(cuStreamSynchronize)(stream));
     EXPECT_EQ(flags.host[0], 0);
