@@ -21,9 +21,20 @@ pub(crate) type Analysis = Result<Box<Readable>, &'static str>;
 pub(crate) struct Readable {
     pub ptx: Arc<ir::Module>,
     pub summary: Summary,
+    required_block: Option<Vec<u32>>,
     pub splits: PlanCache<Plan>,
     pub reaches: PlanCache<Reach>,
     pub rewritten: OnceLock<Option<Rewritten>>,
+}
+
+impl Readable {
+    /// Whether the launch has the block that the kernel's `.reqntid`, if it has one, asks for.
+    pub fn allows_block(&self, launch: &Launch<'_>) -> bool {
+        let has_block = |sizes: &[u32]| {
+            (0..3).all(|axis| sizes.get(axis).copied().unwrap_or(1) == launch.shape.block[axis])
+        };
+        self.required_block.as_deref().is_none_or(has_block)
+    }
 }
 
 impl Function {
@@ -56,7 +67,9 @@ impl Function {
         if self.attribute(FunctionAttribute::PTX_VERSION) != Ok(ptx.target.sm as i32) {
             return Err("the kernel's machine code was not built from its PTX");
         }
+        let kernel = ptx.kernel(&self.name().to_string_lossy());
         Ok(Box::new(Readable {
+            required_block: kernel.and_then(|(_, it)| Some(it.directive("reqntid")?.to_vec())),
             summary: summarize(&ptx, &self.name().to_string_lossy()),
             ptx,
             splits: PlanCache(Mutex::new(None)),

@@ -93,7 +93,7 @@ impl Merged {
         let Some(rewritten) = kernel.rewritten(function, &self.workers) else {
             return Ok(Whole("the rewritten kernel does not compile"));
         };
-        if rewritten.accepts(function, launch) != Ok(true) {
+        if !kernel.allows_block(launch) || rewritten.accepts(function, launch) != Ok(true) {
             return Ok(Whole(
                 "the rewritten kernel does not accept the launch's configuration",
             ));
