@@ -12,6 +12,13 @@ const MAX_THREADS: u64 = 1024;
 
 impl Stream {
     pub fn launch(&self, function: &Function, launch: &Launch<'_>) -> Result<()> {
+        if (1..function.param_bytes()).contains(&launch.params.len()) {
+            // NCCL passes only the part of its parameter that the kernel will read.
+            let mut whole = launch.params.to_vec();
+            whole.resize(function.param_bytes(), 0);
+            let params = &whole[..];
+            return self.launch(function, &Launch { params, ..*launch });
+        }
         Code::INVALID_HANDLE.unless(Arc::ptr_eq(function.context(), &self.context))?;
         let within = |sizes: [u32; 3], limits: [u32; 3]| {
             (0..3).all(|axis| (1..=limits[axis]).contains(&sizes[axis]))
