@@ -90,7 +90,7 @@ run_bench() {
 
 run() {
     [[ -f $BUNDLE/bundle.tar.xz ]] || die "there is no target/gpu. Build it with: scripts/gpu.sh pack"
-    [[ $BUNDLE/bin/troika -nt $BUNDLE/bundle.tar.xz ]] || tar -C "$BUNDLE" --touch -xf "$BUNDLE/bundle.tar.xz"
+    tar -C "$BUNDLE" -xf "$BUNDLE/bundle.tar.xz"
     export TROIKA_TEST_BIN=$BUNDLE/bin/troika TROIKA_TEST_PROGRAMS=$BUNDLE/programs TROIKA_TEST_GPU=1
     export RUST_BACKTRACE=0
     # For cuBLAS. The toolkit's stub of libcuda is in a subdirectory, so it stays out of the way.

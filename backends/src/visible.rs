@@ -18,7 +18,7 @@ pub fn settle(settings: &Settings) -> Settings {
             match Management::open().and_then(|nvml| nvml.uuids()) {
                 Some(gpus) => restricts(list, &gpus),
                 // With GPUs that cannot be counted, this is the reading that escapes nothing.
-                None => !list.is_empty() && troika_nvidia::driver_version().is_ok(),
+                None => !asks_for_none(list) && troika_nvidia::driver_version().is_ok(),
             }
         });
     }
@@ -37,6 +37,10 @@ pub fn for_program(mut settings: Settings) -> Settings {
 fn restricts(list: &str, gpus: &[String]) -> bool {
     let shown = select_visible(list, gpus).map_or(0, |shown| shown.len());
     list.contains("MIG-") || (shown > 0 && (shown < gpus.len() || list.contains("GPU-")))
+}
+
+fn asks_for_none(list: &str) -> bool {
+    list.is_empty() || list.starts_with('-')
 }
 
 pub(crate) fn may_use_nvidia(settings: &Settings) -> bool {
@@ -95,8 +99,7 @@ pub(crate) fn select(
         ))
     })?;
     match (shown.is_empty(), settings.merge) {
-        // These are the usual ways to ask for no device.
-        (true, _) if list.is_empty() || list.starts_with('-') => Err(Code::NO_DEVICE.into()),
+        (true, _) if asks_for_none(list) => Err(Code::NO_DEVICE.into()),
         (true, _) => Err(Code::NO_DEVICE.because(format!(
             "{variable}={list} selects none of the {seen} device(s) that the program would see.\n\
              Count them from 0, or unset it."

@@ -13,6 +13,10 @@ use crate::{Allocation, Code, Context, Report, Result, Settings};
 /// block and grid dimensions, shared and constant memory, and registers.
 const LAUNCH_LIMITS: [i32; 14] = [1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 39, 81, 82, 97];
 
+/// Features that only a vendor's driver has, so only plain devices: shareable and
+/// fabric handles, RDMA on virtual memory, multicast, and virtual memory and pools in the host.
+const PLAIN_FEATURES: [i32; 11] = [103, 110, 119, 124, 128, 132, 141, 142, 143, 144, 145];
+
 /// Everything that one process has.
 pub struct Runtime {
     pub(crate) machine: Arc<Machine>,
@@ -112,6 +116,9 @@ impl Device {
             Attribute(limit) if self.machine.merge.is_some() && LAUNCH_LIMITS.contains(&limit) => {
                 let mut devices = self.machine.devices();
                 devices.try_fold(i32::MAX, |least, device| Ok(least.min(of(device)?)))
+            }
+            Attribute(feature) if !self.machine.is_plain && PLAIN_FEATURES.contains(&feature) => {
+                Ok(0)
             }
             _ => of(self.id),
         }

@@ -147,6 +147,25 @@ CASE(each_device_has_the_memory_that_it_states) {
     }
 }
 
+CASE(a_parameter_buffer_may_end_early) {
+    OK(CU(cuInit)(0));
+    use(0);
+    std::string ptx = COUNT_PTX;
+    ptx.insert(ptx.find("value)") + 5, ", .param .align 8 .b8 unread[1024]");
+    Module module(ptx.c_str());
+    struct {
+        CUdeviceptr out;
+        unsigned value, unread[5];
+    } params = {0, 7, {}};
+    OK(CU(cuMemAlloc)(&params.out, 4));
+    size_t size = sizeof params;
+    void* extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, &params, CU_LAUNCH_PARAM_BUFFER_SIZE, &size, CU_LAUNCH_PARAM_END};
+    OK(CU(cuLaunchKernel)(module.count(), 1, 1, 1, 1, 1, 1, 0, nullptr, nullptr, extra));
+    unsigned got;
+    OK(CU(cuMemcpyDtoH)(&got, params.out, 4));
+    EXPECT_EQ(got, 7);
+}
+
 int main(int argc, char** argv) {
     return run_cases(argc, argv, [] {});
 }

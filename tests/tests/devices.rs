@@ -5,11 +5,39 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 use troika_tests::programs::DEVICES;
-use troika_tests::{Nvcc, Output, Setup, Target, run, test_on, troika};
+use troika_tests::{Nvcc, Output, Setup, Target, run, skip, test_on, troika};
 
-test_on!(all: nvml_agrees_with_the_driver, the_variable_follows_cudas_rules);
+test_on!(all: nvml_agrees_with_the_driver, parameters_are_taken_as_nccl_passes_them, the_variable_follows_cudas_rules);
 test_on!(slices: memory_is_capped, the_variable_selects_and_orders_devices, a_file_describes_the_devices);
 test_on!(gpu_slices: a_gpu_named_by_a_scheduler_is_cut_as_usual);
+
+#[test]
+fn pytorch_trains_with_the_losses_of_one_device_on_gpu_2() {
+    Target::Gpu(2).run_test(|target| {
+        let has_torch = Command::new("python3")
+            .args(["-c", "import torch"])
+            .output();
+        if !has_torch.is_ok_and(|output| output.status.success()) {
+            return skip("python3 has no PyTorch");
+        }
+        for (link, mode) in [
+            ("staged", "halves"),
+            ("staged", "data-parallel"),
+            ("direct", "data-parallel"),
+        ] {
+            let mut command =
+                troika(&["run", "--devices", &target.spec().unwrap(), "--link", link]);
+            command.args([
+                "--",
+                "python3",
+                "-c",
+                include_str!("../python/pytorch.py"),
+                mode,
+            ]);
+            run(&mut command).expect_exit(0);
+        }
+    });
+}
 
 const LIST: &str = "the_driver_lists_its_devices";
 const AGREES: &str = "nvml_agrees_with_the_driver";
@@ -48,6 +76,10 @@ fn nvml_agrees_with_the_driver(target: Target) {
             assert_eq!(lines(&results.outcome.output, "nvml"), [count.to_string()]);
         }
     }
+}
+
+fn parameters_are_taken_as_nccl_passes_them(target: Target) {
+    see(target, &[], None, &["a_parameter_buffer_may_end_early"]);
 }
 
 fn memory_is_capped(target: Target) {
