@@ -72,7 +72,7 @@ impl<'a> Row<'a> {
             since: since.parse().ok()?,
             twin: (*suffix != "-").then(|| format!("{symbol}_{suffix}")),
             arity,
-            body,
+            body: format!("{}{body}", capture_check(symbol)),
         })
     }
 
@@ -111,6 +111,19 @@ impl<'a> Row<'a> {
     }
 }
 
+/// What comes before a call that a stream capture may forbid, though it names no stream.
+fn capture_check(symbol: &str) -> &'static str {
+    match symbol {
+        "cuCtxSynchronize" => "crate::api::graph::capture::check_context(0)?; ",
+        "cuCtxSynchronize_v2" => "crate::api::graph::capture::check_context(a0)?; ",
+        "cuMemAlloc_v2" | "cuMemAllocPitch_v2" | "cuMemAllocManaged" | "cuMemAllocHost_v2"
+        | "cuMemHostAlloc" | "cuMemFree_v2" | "cuMemFreeHost" => {
+            "troika_core::graph::check_unsafe_call()?; "
+        }
+        _ => "",
+    }
+}
+
 fn own_call(handler: &str, arity: usize, with_default_stream: bool) -> String {
     let words = (0..arity).map(|index| format!("a{index}"));
     let words = words.chain(with_default_stream.then(|| "0".to_owned()));
@@ -143,7 +156,11 @@ fn forward_call(symbol: &str, letters: &str, options: &[&str]) -> Option<String>
     );
     Some(match fallback {
         Some(handler) => {
-            let own = own_call(handler, letters.len(), false);
+            let own = own_call(
+                handler.trim_end_matches('+'),
+                letters.len(),
+                handler.ends_with('+'),
+            );
             format!("{table} if CALL.is_possible()? {{ {call} }} else {{ {own} }}")
         }
         None => format!("{table} {call}"),

@@ -30,6 +30,8 @@ impl Code {
     pub const FILE_NOT_FOUND: Self = Self(301);
     pub const OPERATING_SYSTEM: Self = Self(304);
     pub const INVALID_HANDLE: Self = Self(400);
+    pub const ILLEGAL_STATE: Self = Self(401);
+    pub const LOSSY_QUERY: Self = Self(402);
     pub const NOT_FOUND: Self = Self(500);
     pub const NOT_READY: Self = Self(600);
     pub const ILLEGAL_ADDRESS: Self = Self(700);
@@ -42,7 +44,16 @@ impl Code {
     pub const LAUNCH_FAILED: Self = Self(719);
     pub const COOPERATIVE_LAUNCH_TOO_LARGE: Self = Self(720);
     pub const NOT_SUPPORTED: Self = Self(801);
-    pub const STREAM_CAPTURE_UNSUPPORTED: Self = Self(900);
+    pub const CAPTURE_UNSUPPORTED: Self = Self(900);
+    pub const CAPTURE_INVALIDATED: Self = Self(901);
+    pub const CAPTURE_MERGE: Self = Self(902);
+    pub const CAPTURE_UNMATCHED: Self = Self(903);
+    pub const CAPTURE_UNJOINED: Self = Self(904);
+    pub const CAPTURE_ISOLATION: Self = Self(905);
+    pub const CAPTURE_IMPLICIT: Self = Self(906);
+    pub const CAPTURED_EVENT: Self = Self(907);
+    pub const CAPTURE_WRONG_THREAD: Self = Self(908);
+    pub const GRAPH_UPDATE_FAILED: Self = Self(910);
     pub const UNKNOWN: Self = Self(999);
 
     /// An error whose code would not tell a user enough. The message names the

@@ -1,6 +1,7 @@
 //! Events.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
@@ -19,6 +20,7 @@ pub struct Event {
     context: Arc<Context>,
     /// Its last record, kept only if the process has several back ends.
     last: Mutex<Option<Mark>>,
+    pub(crate) was_recorded: AtomicBool,
 }
 
 impl Context {
@@ -34,6 +36,7 @@ impl Context {
             native: self.active()?.create_event(flags)?,
             context: Arc::clone(self),
             last: Mutex::new(None),
+            was_recorded: AtomicBool::new(false),
         }))
     }
 }
@@ -60,6 +63,7 @@ impl Event {
     /// Slices would let an event cross contexts here, and two GPUs would not.
     pub(crate) fn record_on(&self, stream: &Stream, queue: &dyn Queue) -> Result<()> {
         Code::INVALID_HANDLE.unless(Arc::ptr_eq(&self.context, &stream.context))?;
+        self.was_recorded.store(true, Relaxed);
         let Some(backend) = self.context.mixed_backend() else {
             return queue.record(&*self.native);
         };

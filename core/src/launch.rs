@@ -10,6 +10,20 @@ const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
 const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
 const MAX_THREADS: u64 = 1024;
 
+impl Launch<'_> {
+    pub(crate) fn check(&self, function: &Function) -> Result<()> {
+        let within = |sizes: [u32; 3], limits: [u32; 3]| {
+            (0..3).all(|axis| (1..=limits[axis]).contains(&sizes[axis]))
+        };
+        Code::INVALID_VALUE.unless(
+            within(self.shape.grid, MAX_GRID)
+                && within(self.shape.block, MAX_BLOCK)
+                && self.threads_per_block() <= MAX_THREADS
+                && self.params.len() >= function.param_bytes(),
+        )
+    }
+}
+
 impl Stream {
     pub fn launch(&self, function: &Function, launch: &Launch<'_>) -> Result<()> {
         if (1..function.param_bytes()).contains(&launch.params.len()) {
@@ -20,15 +34,7 @@ impl Stream {
             return self.launch(function, &Launch { params, ..*launch });
         }
         Code::INVALID_HANDLE.unless(Arc::ptr_eq(function.context(), &self.context))?;
-        let within = |sizes: [u32; 3], limits: [u32; 3]| {
-            (0..3).all(|axis| (1..=limits[axis]).contains(&sizes[axis]))
-        };
-        Code::INVALID_VALUE.unless(
-            within(launch.shape.grid, MAX_GRID)
-                && within(launch.shape.block, MAX_BLOCK)
-                && launch.threads_per_block() <= MAX_THREADS
-                && launch.params.len() >= function.param_bytes(),
-        )?;
+        launch.check(function)?;
         match &self.merged {
             Some(merged) => self.in_order(|| merged.launch(self, function, launch)),
             None => self.launch_among_peers(function, launch),

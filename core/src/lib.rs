@@ -14,6 +14,7 @@ mod device;
 mod error;
 mod event;
 mod executor;
+pub mod graph;
 mod image;
 mod launch;
 mod library;

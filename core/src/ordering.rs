@@ -80,7 +80,7 @@ impl Stream {
     ) -> Result<()> {
         let others = contexts.iter().flat_map(|context| context.all_streams());
         let others: Vec<_> = others
-            .filter(|other| other.id != self.id && !other.queue.is_capturing())
+            .filter(|other| other.id != self.id && !other.is_capturing())
             .collect();
         for other in &others {
             self.wait_for(&other.mark()?)?;

@@ -70,7 +70,7 @@ impl Context {
         let mut streams = self.all_streams();
         streams.retain(|stream| stream.id != joint.id);
         let capturing = streams.iter().any(|stream| stream.queue.is_capturing());
-        let joined = Code::STREAM_CAPTURE_UNSUPPORTED.unless(!capturing);
+        let joined = Code::CAPTURE_UNSUPPORTED.unless(!capturing);
         let joined = joined.and_then(|()| join(&joint, &streams));
         joint.destroy();
         joined

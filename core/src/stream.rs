@@ -92,13 +92,14 @@ impl Stream {
         })
     }
 
-    pub(crate) fn is_legacy(&self) -> bool {
+    pub fn is_legacy(&self) -> bool {
         self.options.is_none()
     }
 
     /// Runs `issue` where CUDA's implicit order puts it.
     pub(crate) fn in_order<T>(&self, issue: impl FnOnce() -> Result<T>) -> Result<T> {
         self.context.check()?;
+        self.check_not_capturing()?;
         let _memory_stays_put = self.context.machine.mappings.hold_still();
         self.follow_legacy_order()?;
         let result = issue();
@@ -133,8 +134,7 @@ impl Stream {
             return Vec::new();
         }
         let streams = self.context.streams.read();
-        let covered =
-            |stream: &&Arc<Self>| stream.options().blocking && !stream.queue.is_capturing();
+        let covered = |stream: &&Arc<Self>| stream.options().blocking && !stream.is_capturing();
         streams.iter().filter(covered).cloned().collect()
     }
 
@@ -177,6 +177,7 @@ impl Stream {
     }
 
     pub(crate) fn close(&self) {
+        self.abandon_capture();
         self.closed.store(true, Ordering::Release);
     }
 

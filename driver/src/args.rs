@@ -84,7 +84,7 @@ pub(crate) enum Callable {
 }
 
 impl Callable {
-    fn find(handle: Handle) -> Result<Self> {
+    pub fn find(handle: Handle) -> Result<Self> {
         let kernel = KERNELS.get(handle).map(Self::Kernel);
         kernel.or_else(|_| FUNCTIONS.get(handle).map(Self::Function))
     }
@@ -139,6 +139,14 @@ impl<T> Out<T> {
         // SAFETY: `decode` was promised a pointer to a `T`.
         unsafe { self.0.write_unaligned(value) };
         Ok(())
+    }
+
+    /// # Safety
+    ///
+    /// The program must have put a value there.
+    pub unsafe fn get(&self) -> T {
+        // SAFETY: the caller's promise.
+        unsafe { self.0.read_unaligned() }
     }
 
     pub fn address(&self) -> u64 {

@@ -11,6 +11,7 @@ use std::ffi::CStr;
 
 use troika_core::Effect;
 
+use crate::api::graph::params;
 use crate::args::Arg;
 use crate::boundary::guard;
 use crate::current::DefaultStream;

@@ -28,7 +28,7 @@ pub(crate) struct Table<T> {
 }
 
 impl<T> Table<T> {
-    const fn new(unknown: Code) -> Self {
+    pub const fn new(unknown: Code) -> Self {
         Self {
             objects: RwLock::new(FxHashMap::with_hasher(FxBuildHasher)),
             unknown,

@@ -33,6 +33,8 @@ programs! {
     NO_PEER_ACCESS = "no_peer_access" from "tests/programs/no_peer_access.cu";
     ALLOCATORS = "allocators" from "tests/programs/allocators.cu";
     DEVICES = "devices" from "tests/programs/devices.cpp";
+    GRAPHS = "graphs" from "tests/programs/graphs.cu";
+    CAPTURED_CUBLAS = "captured_cublas" from "tests/programs/captured_cublas.cu";
     TRAP = "trap" from "tests/programs/trap.cu";
     REFUSALS = "refusals" from "tests/programs/refusals.cpp";
     MERGED = "merged" from "tests/programs/merged.cu";

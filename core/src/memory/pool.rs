@@ -189,6 +189,11 @@ impl Pool {
         self.handle
     }
 
+    /// The ordinal of its device.
+    pub fn ordinal(&self) -> i32 {
+        self.home.ordinal()
+    }
+
     /// Its allocations stay valid until they are freed.
     pub fn destroy(self: &Arc<Self>) -> Result<()> {
         let mut roles = self.home.machine.pools.roles.lock();

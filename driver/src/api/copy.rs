@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use troika_core::graph::{CopyOp, Op};
 use troika_core::{Code, Context, CopyEnd, Effect, Extent, Result, Rows, Stream, Wait};
 
 use crate::args::In;
@@ -12,6 +13,8 @@ const HOST: u32 = 1;
 const DEVICE: u32 = 2;
 const ARRAY: u32 = 3;
 const UNIFIED: u32 = 4;
+/// A node lists its planes, so a wild count of them must not reach the allocator.
+const MAX_DEPTH: u64 = 1 << 24;
 
 /// Defines the synchronous and asynchronous handlers of a 1D copy.
 macro_rules! linear {
@@ -21,6 +24,9 @@ macro_rules! linear {
         }
 
         pub(crate) fn $asynchronous(to: u64, from: u64, bytes: u64, stream: Arc<Stream>) -> Result<()> {
+            if Copy3d::linear(Memory::at(from, $from), Memory::at(to, $to), bytes).capture(&stream)? {
+                return Ok(());
+            }
             stream.copy(end(from, $from), end(to, $to), Extent::linear(bytes), Wait::No)
         }
     )*};
@@ -117,6 +123,20 @@ pub(crate) struct Copy3d {
 }
 
 impl Memory {
+    fn at(address: u64, kind: u32) -> Self {
+        let (host, device) = if kind == HOST {
+            (address, 0)
+        } else {
+            (0, address)
+        };
+        Self {
+            kind,
+            host,
+            device,
+            array: 0,
+        }
+    }
+
     /// The rows that start at column `x` of row `y`, and are `width` wide.
     fn rows(self, x: u64, y: u64, pitch: u64, width: u64) -> Result<CopyEnd> {
         let base = match self.kind {
@@ -147,6 +167,9 @@ macro_rules! described {
         }
 
         pub(crate) fn $asynchronous(In(copy): In<$type>, stream: Arc<Stream>) -> Result<()> {
+            if Copy3d::from(copy).capture(&stream)? {
+                return Ok(());
+            }
             copy.run(&stream, $symbol, Wait::No)
         }
     )*};
@@ -177,45 +200,115 @@ impl Copy2d {
     }
 }
 
+impl From<Copy2d> for Copy3d {
+    fn from(copy: Copy2d) -> Self {
+        let side = |Side2d {
+                        x,
+                        y,
+                        memory,
+                        pitch,
+                    }| Side3d {
+            x,
+            y,
+            z: 0,
+            level: 0,
+            memory,
+            context: 0,
+            pitch,
+            height: 0,
+        };
+        Self {
+            from: side(copy.from),
+            to: side(copy.to),
+            width: copy.width,
+            height: copy.height,
+            depth: 1,
+        }
+    }
+}
+
 impl Copy3d {
-    fn run(&self, stream: &Stream, symbol: &str, wait: Wait) -> Result<()> {
-        let Self {
+    fn linear(from: Memory, to: Memory, width: u64) -> Self {
+        let [from, to] = [from, to].map(|memory| Side2d {
+            x: 0,
+            y: 0,
+            memory,
+            pitch: 0,
+        });
+        Self::from(Copy2d {
             from,
             to,
             width,
-            height,
-            depth,
-        } = *self;
-        if from.memory.kind == ARRAY || to.memory.kind == ARRAY {
-            return with_array(self, stream, symbol, wait);
+            height: 1,
+        })
+    }
+
+    fn has_array(&self) -> bool {
+        self.from.memory.kind == ARRAY || self.to.memory.kind == ARRAY
+    }
+
+    fn is_empty(&self) -> bool {
+        [self.width, self.height, self.depth].contains(&0)
+    }
+
+    fn extent(&self) -> Extent {
+        Extent {
+            width: self.width,
+            height: self.height,
         }
-        if width == 0 || height == 0 {
-            return Ok(());
-        }
-        let plane = |side: Side3d, z: u64| {
+    }
+
+    /// The source and the destination of one plane.
+    fn plane(&self, z: u64) -> Result<(CopyEnd, CopyEnd)> {
+        let end = |side: Side3d| {
             let rows = if side.height == 0 {
-                height
+                self.height
             } else {
                 side.height
             };
-            let y = side
-                .z
-                .checked_add(z)
-                .and_then(|z| z.checked_mul(rows)?.checked_add(side.y));
-            let y = y
-                .filter(|_| rows >= height || depth == 1)
+            let y = (side.z.checked_add(z))
+                .and_then(|z| z.checked_mul(rows)?.checked_add(side.y))
+                .filter(|_| rows >= self.height || self.depth == 1)
                 .ok_or(Code::INVALID_VALUE)?;
-            side.memory.rows(side.x, y, side.pitch, width)
+            side.memory.rows(side.x, y, side.pitch, self.width)
         };
+        Ok((end(self.from)?, end(self.to)?))
+    }
+
+    fn run(&self, stream: &Stream, symbol: &str, wait: Wait) -> Result<()> {
+        if self.has_array() {
+            return with_array(self, stream, symbol, wait);
+        }
+        if self.is_empty() {
+            return Ok(());
+        }
         // The last plane goes first: if the volume leaves its memory, nothing is written.
-        (0..depth).rev().try_for_each(|z| {
-            stream.copy(
-                plane(from, z)?,
-                plane(to, z)?,
-                Extent { width, height },
-                wait,
-            )
+        (0..self.depth).rev().try_for_each(|z| {
+            let (from, to) = self.plane(z)?;
+            stream.copy(from, to, self.extent(), wait)
         })
+    }
+
+    /// The copy as the work of a graph's node.
+    pub fn node(self, context: &Arc<Context>) -> Result<Op> {
+        if self.has_array() {
+            return Err(forward::not_supported(
+                "a graph node that copies a CUDA array",
+            ));
+        }
+        Code::INVALID_VALUE.unless(!self.is_empty() && self.depth <= MAX_DEPTH)?;
+        Ok(Op::Copy(CopyOp {
+            context: Arc::clone(context),
+            planes: (0..self.depth)
+                .map(|z| self.plane(z))
+                .collect::<Result<_>>()?,
+            extent: self.extent(),
+            description: Arc::new(self),
+        }))
+    }
+
+    fn capture(self, stream: &Arc<Stream>) -> Result<bool> {
+        Ok(!self.is_empty() && stream.capture(|| self.node(stream.context()))?)
     }
 }
 

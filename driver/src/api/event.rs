@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use troika_core::backend::Handle;
+use troika_core::graph::{Op, check_unsafe_call};
 use troika_core::{Code, Event, Result, Stream};
 
 use super::stream::in_capture;
@@ -20,29 +21,39 @@ pub(crate) fn destroy(handle: Handle) -> Result<()> {
 }
 
 pub(crate) fn record(event: Arc<Event>, stream: Arc<Stream>) -> Result<()> {
+    if stream.capture_record(&event)? {
+        return Ok(());
+    }
     stream.record(&event)
 }
 
 pub(crate) fn record_with_flags(event: Arc<Event>, stream: Arc<Stream>, flags: u32) -> Result<()> {
     match flags {
-        0 => stream.record(&event),
+        0 => record(event, stream),
         _ => in_capture(
             "cuEventRecordWithFlags",
             &stream,
             [event.handle(), stream.handle()],
             flags,
+            Op::Record(event),
         ),
     }
 }
 
 pub(crate) fn query(event: Arc<Event>) -> Result<()> {
+    event.check_not_captured()?;
+    check_unsafe_call()?;
     Code::NOT_READY.unless(event.is_done()?)
 }
 
 pub(crate) fn synchronize(event: Arc<Event>) -> Result<()> {
+    event.check_not_captured()?;
+    check_unsafe_call()?;
     event.synchronize()
 }
 
 pub(crate) fn elapsed(out: Out<f32>, start: Arc<Event>, end: Arc<Event>) -> Result<()> {
+    start.check_not_captured()?;
+    end.check_not_captured()?;
     out.put(end.milliseconds_since(&start)?)
 }

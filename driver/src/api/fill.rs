@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use troika_core::backend::Fill;
+use troika_core::graph::Op;
 use troika_core::{Code, Extent, Result, Rows, Stream, Wait};
 
 pub(crate) fn linear<T: Into<u32>>(
@@ -45,10 +46,12 @@ pub(crate) fn rows_async<T: Into<u32>>(
     height: u64,
     stream: Arc<Stream>,
 ) -> Result<()> {
-    stream.fill(
-        &describe(Rows { start, pitch }, value, count, height)?,
-        Wait::No,
-    )
+    let fill = describe(Rows { start, pitch }, value, count, height)?;
+    let op = || Ok(Op::Fill(Arc::clone(stream.context()), fill));
+    if count > 0 && height > 0 && stream.capture(op)? {
+        return Ok(());
+    }
+    stream.fill(&fill, Wait::No)
 }
 
 fn describe<T: Into<u32>>(to: Rows, value: T, count: u64, height: u64) -> Result<Fill> {

@@ -5,12 +5,14 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 use troika_core::backend::{Handle, HostCall, Launch, LaunchAttribute};
-use troika_core::{Code, Function, LaunchShape, Result, Stream};
+use troika_core::graph::{Arguments, KernelOp, Op};
+use troika_core::{Code, Context, Function, LaunchShape, Result, Stream};
 
 use crate::args::{Callable, In, array};
 use crate::boundary::report;
 use crate::current::{self, DefaultStream};
 
+const OVERLAPS_PREVIOUS_KERNEL: u32 = 6;
 const EXTRA_END: u64 = 0;
 const EXTRA_BUFFER: u64 = 1;
 const EXTRA_BUFFER_SIZE: u64 = 2;
@@ -45,8 +47,15 @@ pub(crate) unsafe fn kernel(
         grid: [grid_x, grid_y, grid_z],
         block: [block_x, block_y, block_z],
     };
+    let request = Request {
+        shape,
+        shared_bytes,
+        attributes: &[],
+        params,
+        extra,
+    };
     // SAFETY: the parameters are the kernel's.
-    unsafe { launch(&stream, callable, shape, shared_bytes, &[], (params, extra)) }
+    unsafe { request.launch(&stream, callable) }
 }
 
 #[expect(clippy::too_many_arguments, reason = "the C signature")]
@@ -66,18 +75,15 @@ pub(crate) unsafe fn cooperative(
         grid: [grid_x, grid_y, grid_z],
         block: [block_x, block_y, block_z],
     };
-    let attributes = [LaunchAttribute::COOPERATIVE];
+    let request = Request {
+        shape,
+        shared_bytes,
+        attributes: &[LaunchAttribute::COOPERATIVE],
+        params,
+        extra: 0,
+    };
     // SAFETY: the parameters are the kernel's.
-    unsafe {
-        launch(
-            &stream,
-            callable,
-            shape,
-            shared_bytes,
-            &attributes,
-            (params, 0),
-        )
-    }
+    unsafe { request.launch(&stream, callable) }
 }
 
 pub(crate) unsafe fn with_config(
@@ -92,48 +98,97 @@ pub(crate) unsafe fn with_config(
         grid: config.grid,
         block: config.block,
     };
-    // SAFETY: the array has its count of items, and the parameters are the kernel's.
-    unsafe {
-        let attributes = array(config.attributes, config.attribute_count as usize)?;
-        launch(
-            &stream,
-            callable,
-            shape,
-            config.shared_bytes,
-            attributes,
-            (params, extra),
-        )
-    }
+    let request = Request {
+        shape,
+        shared_bytes: config.shared_bytes,
+        // SAFETY: the array has its count of items.
+        attributes: unsafe { array(config.attributes, config.attribute_count as usize) }?,
+        params,
+        extra,
+    };
+    // SAFETY: the parameters are the kernel's.
+    unsafe { request.launch(&stream, callable) }
 }
 
-unsafe fn launch(
-    stream: &Stream,
-    callable: Callable,
-    shape: LaunchShape,
-    shared_bytes: u32,
-    attributes: &[LaunchAttribute],
-    (params, extra): (u64, u64),
-) -> Result<()> {
-    let function = callable.in_context(stream.context())?;
-    let packed;
-    // SAFETY: the caller's promise.
-    let params = unsafe {
-        match (params, extra) {
-            (_, 0) => {
-                packed = pack(&function, params)?;
-                &packed[..]
+/// A launch as the program asks for it, of a stream or of a graph.
+pub(crate) struct Request<'a> {
+    pub shape: LaunchShape,
+    pub shared_bytes: u32,
+    pub attributes: &'a [LaunchAttribute],
+    /// The address of pointers to the parameters, or else of a list of keys and values.
+    pub params: u64,
+    pub extra: u64,
+}
+
+impl Request<'_> {
+    /// # Safety
+    ///
+    /// The parameters must be the function's.
+    unsafe fn with_params<T>(
+        &self,
+        function: &Function,
+        then: impl FnOnce(&[u8]) -> Result<T>,
+    ) -> Result<T> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match (self.params, self.extra) {
+                (params, 0) => then(&pack(function, params)?),
+                (0, extra) => then(buffer(extra as *const u64)?),
+                _ => Err(Code::INVALID_VALUE.into()),
             }
-            (0, _) => buffer(extra as *const u64)?,
-            _ => return Err(Code::INVALID_VALUE.into()),
         }
-    };
-    let launch = Launch {
-        shape,
-        shared_bytes,
-        attributes,
-        params,
-    };
-    stream.launch(&function, &launch)
+    }
+
+    /// # Safety
+    ///
+    /// The parameters must be the function's.
+    pub unsafe fn to_op(&self, callable: Callable, context: &Arc<Context>) -> Result<Op> {
+        let function = callable.in_context(context)?;
+        Code::INVALID_HANDLE.unless(Arc::ptr_eq(function.context(), context))?;
+        // SAFETY: the caller's promise.
+        let arguments =
+            unsafe { self.with_params(&function, |packed| Ok(Arguments::new(&function, packed))) }?;
+        // In a graph, an edge says what a kernel follows.
+        let attributes = self
+            .attributes
+            .iter()
+            .filter(|a| a.id != OVERLAPS_PREVIOUS_KERNEL);
+        Ok(Op::Kernel(KernelOp {
+            function,
+            shape: self.shape,
+            shared_bytes: self.shared_bytes,
+            attributes: attributes.copied().collect(),
+            arguments,
+        }))
+    }
+
+    unsafe fn launch(&self, stream: &Arc<Stream>, callable: Callable) -> Result<()> {
+        if stream.is_recording() {
+            // SAFETY: the caller's promise.
+            let op = || unsafe { self.to_op(callable, stream.context()) };
+            return Code::ILLEGAL_STATE.unless(stream.capture(op)?);
+        }
+        let function = callable.in_context(stream.context())?;
+        let launch = |params: &[u8]| {
+            let Self {
+                shape,
+                shared_bytes,
+                attributes,
+                ..
+            } = *self;
+            stream.launch(
+                &function,
+                &Launch {
+                    shape,
+                    shared_bytes,
+                    attributes,
+                    params,
+                },
+            )
+        };
+        // SAFETY: the caller's promise.
+        unsafe { self.with_params(&function, launch) }
+    }
 }
 
 /// # Safety
@@ -182,6 +237,9 @@ pub(crate) unsafe fn host_function(
     // SAFETY: it is a `CUhostFn`.
     let function =
         unsafe { std::mem::transmute::<usize, unsafe extern "C" fn(*mut c_void)>(function) };
+    if stream.capture(|| Ok(Op::Host(function, data)))? {
+        return Ok(());
+    }
     stream.call_host(HostCall::Function(function, data))
 }
 

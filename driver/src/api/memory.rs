@@ -55,6 +55,9 @@ fn free_exactly(allocation: &Allocation, address: u64, right_kind: bool) -> Resu
 }
 
 pub(crate) fn free(address: u64) -> Result<()> {
+    if super::graph::memory::free(address, None)? {
+        return Ok(());
+    }
     match runtime()?.allocation(address) {
         Some(found) => free_exactly(&found, address, found.is_freed_by_free()),
         None if address == 0 => Ok(()),

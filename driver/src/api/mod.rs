@@ -4,6 +4,7 @@
 //! cannot state. Its contract is that of its entry point in `cuda.h`.
 
 pub(crate) mod advice;
+pub(crate) mod batch;
 pub(crate) mod context;
 pub(crate) mod copy;
 pub(crate) mod device;
@@ -12,6 +13,7 @@ pub(crate) mod errors;
 pub(crate) mod event;
 pub(crate) mod fill;
 pub(crate) mod function;
+pub(crate) mod graph;
 pub(crate) mod init;
 pub(crate) mod launch;
 pub(crate) mod library;

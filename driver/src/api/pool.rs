@@ -5,6 +5,7 @@ use std::sync::Arc;
 use troika_core::backend::Handle;
 use troika_core::{Code, Device, Effect, Pool, Result, Stream};
 
+use super::graph;
 use super::init::runtime;
 use super::virtual_memory::{AccessGrant, Location, PINNED};
 use crate::args::{Arg, In, Out, array};
@@ -93,6 +94,8 @@ pub(crate) fn allocate_from(
 ) -> Result<()> {
     out.put(if bytes == 0 {
         0
+    } else if let Some(address) = graph::memory::capture_allocation(&stream, &pool, bytes)? {
+        address
     } else {
         pool.allocate(bytes, &stream)?
     })
@@ -100,6 +103,9 @@ pub(crate) fn allocate_from(
 
 /// It takes any device memory, so on plain devices it serves both ours and the vendor's.
 pub(crate) fn free(address: u64, stream: Arc<Stream>) -> Result<()> {
+    if graph::memory::free(address, Some(&stream))? {
+        return Ok(());
+    }
     let runtime = runtime()?;
     match runtime.allocation(address) {
         Some(found) => {

@@ -1,0 +1,10 @@
+// Stream capture and graphs. Every case also holds on NVIDIA's driver.
+#include "graphs/building.h"
+#include "graphs/capture.h"
+#include "graphs/launching.h"
+#include "graphs/memory.h"
+#include "graphs/mistakes.h"
+#include "graphs/streams.h"
+#include "graphs/updating.h"
+
+int main(int argc, char** argv) { return run_cases(argc, argv, use_last_device); }
