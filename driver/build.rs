@@ -139,11 +139,13 @@ fn forward_call(symbol: &str, letters: &str, options: &[&str]) -> Option<String>
         _ => (options, None),
     };
     let (mut effect, mut plain) = ("None", false);
+    let mut unless_capturing = "";
     for &option in options {
         match option {
             "memory" => effect = "Some(Effect::Memory)",
             "gate" => effect = "Some(Effect::Gate)",
             "plain" => plain = true,
+            "recorded" => unless_capturing = " && !<Arc<Stream>>::decode(a0, mode)?.is_recording()",
             _ => return None,
         }
     }
@@ -161,7 +163,9 @@ fn forward_call(symbol: &str, letters: &str, options: &[&str]) -> Option<String>
                 letters.len(),
                 handler.ends_with('+'),
             );
-            format!("{table} if CALL.is_possible()? {{ {call} }} else {{ {own} }}")
+            format!(
+                "{table} if CALL.is_possible()?{unless_capturing} {{ {call} }} else {{ {own} }}"
+            )
         }
         None => format!("{table} {call}"),
     })

@@ -66,6 +66,7 @@ impl Context {
         self: &Arc<Self>,
         join: impl FnOnce(&Stream, &[Arc<Stream>]) -> Result<()>,
     ) -> Result<()> {
+        self.check_not_capturing()?;
         let joint = self.create_stream(QueueOptions::default())?;
         let mut streams = self.all_streams();
         streams.retain(|stream| stream.id != joint.id);

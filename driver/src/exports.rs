@@ -8,8 +8,9 @@
 #![allow(clippy::undocumented_unsafe_blocks, clippy::redundant_closure)]
 
 use std::ffi::CStr;
+use std::sync::Arc;
 
-use troika_core::Effect;
+use troika_core::{Effect, Stream};
 
 use crate::api::graph::params;
 use crate::args::Arg;

@@ -6,5 +6,6 @@
 #include "graphs/mistakes.h"
 #include "graphs/streams.h"
 #include "graphs/updating.h"
+#include "graphs/words.h"
 
 int main(int argc, char** argv) { return run_cases(argc, argv, use_last_device); }

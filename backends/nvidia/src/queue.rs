@@ -5,7 +5,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::null;
 use std::sync::Arc;
 
-use troika_core::backend::{self, Copy, Fill, Handle, HostCall, Launch, QueueOptions};
+use troika_core::backend::{
+    self, Comparison, Copy, Fill, Handle, HostCall, Launch, QueueOptions, WordAction, WordOperation,
+};
 use troika_core::{Result, Rows};
 
 use crate::api::{Copy2d, CopySide, LaunchConfig, Status};
@@ -124,6 +126,26 @@ impl backend::Queue for Queue {
                 }
                 (_, _) => (api.cuMemsetD2D32Async)(start, pitch, value, count, height, stream),
             }
+        })
+    }
+
+    fn operate(&self, operations: &[WordOperation]) -> Result<()> {
+        // A `CUstreamBatchMemOpParams`: the kind, the address, the value and the flags.
+        let encode = |it: &WordOperation| {
+            let (kind, flags) = match it.action {
+                WordAction::WaitUntil(Comparison::AtLeast) => (1, 0),
+                WordAction::WaitUntil(Comparison::Equal) => (1, 1),
+                WordAction::WaitUntil(Comparison::And) => (1, 2),
+                WordAction::WaitUntil(Comparison::Nor) => (1, 3),
+                WordAction::Write => (2, 0),
+            };
+            let kind = if it.bytes == 8 { kind + 3 } else { kind };
+            [kind, it.address, it.value, flags, 0, 0]
+        };
+        let batch: Vec<_> = operations.iter().map(encode).collect();
+        // SAFETY: the array has that many items, and the caller has checked the addresses.
+        self.context.call(|api| unsafe {
+            (api.cuStreamBatchMemOp_v2)(self.handle, batch.len() as u32, batch.as_ptr(), 0)
         })
     }
 

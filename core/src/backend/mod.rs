@@ -142,7 +142,6 @@ pub trait Queue: Send + Sync {
 
     fn call_host(&self, call: HostCall) -> Result<()>;
 
-    /// Not needed where a vendor's driver takes these calls as they are.
     fn operate(&self, _operations: &[WordOperation]) -> Result<()> {
         Err(crate::Code::NOT_SUPPORTED.because(
             "this stream cannot wait for or write a value.\nOrder the work with events instead.",

@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::sync::Arc;
 
 use super::{Attachment, Graph, GraphMemory};
-use crate::backend::{Fill, FunctionAttribute, Launch, LaunchAttribute};
+use crate::backend::{Fill, FunctionAttribute, Launch, LaunchAttribute, WordOperation};
 use crate::{Code, Context, CopyEnd, Event, Extent, Function, LaunchShape, MemoryKind, Result};
 
 /// Launch attributes that signal an event, or that let the device change the node.
@@ -23,6 +23,7 @@ pub enum NodeType {
     Record = 7,
     Allocate = 10,
     Free = 11,
+    Words = 12,
 }
 
 #[derive(Clone)]
@@ -38,6 +39,8 @@ pub enum Op {
     Record(Arc<Event>),
     Allocate(Arc<GraphMemory>),
     Free(Arc<GraphMemory>),
+    /// Stream memory operations, and the same in the program's own terms.
+    Words(Arc<Context>, Arc<[WordOperation]>, Attachment),
 }
 
 #[derive(Clone)]
@@ -163,6 +166,7 @@ impl Op {
             Self::Record(_) => NodeType::Record,
             Self::Allocate(_) => NodeType::Allocate,
             Self::Free(_) => NodeType::Free,
+            Self::Words(..) => NodeType::Words,
         }
     }
 
@@ -171,6 +175,7 @@ impl Op {
         match self {
             Self::Kernel(kernel) => Some(kernel.function.context()),
             Self::Copy(CopyOp { context, .. }) | Self::Fill(context, _) => Some(context),
+            Self::Words(context, ..) => Some(context),
             Self::Record(event) => Some(event.context()),
             _ => None,
         }
@@ -204,6 +209,10 @@ impl Op {
                 };
                 residence(context, end, extent).map(drop)
             }
+            Self::Words(context, operations, _) => operations.iter().try_for_each(|it| {
+                let known = context.machine.allocations.containing(it.address).is_some();
+                Code::INVALID_VALUE.unless(known && it.address.is_multiple_of(it.bytes.into()))
+            }),
             _ => Ok(()),
         }
     }

@@ -171,7 +171,8 @@ impl Replay {
                 Ok(())
             }
             Op::Free(memory) => memory.free(),
-            Op::Child(_) | Op::Empty => Ok(()),
+            Op::Words(_, operations, _) if !operations.is_empty() => lane.operate(operations),
+            Op::Words(..) | Op::Child(_) | Op::Empty => Ok(()),
         }
     }
 

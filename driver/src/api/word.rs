@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
-use troika_core::backend::{Comparison, WordAction, WordOperation};
-use troika_core::{Code, Result, Stream};
+use troika_core::backend::{Comparison, Handle, WordAction, WordOperation};
+use troika_core::graph::Op;
+use troika_core::{Code, Context, Result, Stream};
 
+use super::graph::params;
 use crate::args::array;
+use crate::current;
 
 const WAIT_32: u32 = 1;
 const WRITE_32: u32 = 2;
@@ -18,6 +21,7 @@ const WAIT_FLUSH: u32 = 1 << 30;
 const MAX_BATCH: u32 = 256;
 
 /// `CUstreamBatchMemOpParams`.
+#[derive(Clone, Copy, Default)]
 #[repr(C)]
 struct Params {
     kind: u32,
@@ -60,31 +64,102 @@ fn decode(kind: u32, address: u64, value: u64, flags: u32) -> Result<WordOperati
 }
 
 pub(crate) fn wait_32(stream: Arc<Stream>, address: u64, value: u64, flags: u32) -> Result<()> {
-    stream.operate(&[decode(WAIT_32, address, value, flags)?])
+    one(&stream, WAIT_32, address, value, flags)
 }
 
 pub(crate) fn wait_64(stream: Arc<Stream>, address: u64, value: u64, flags: u32) -> Result<()> {
-    stream.operate(&[decode(WAIT_64, address, value, flags)?])
+    one(&stream, WAIT_64, address, value, flags)
 }
 
 pub(crate) fn write_32(stream: Arc<Stream>, address: u64, value: u64, flags: u32) -> Result<()> {
-    stream.operate(&[decode(WRITE_32, address, value, flags)?])
+    one(&stream, WRITE_32, address, value, flags)
 }
 
 pub(crate) fn write_64(stream: Arc<Stream>, address: u64, value: u64, flags: u32) -> Result<()> {
-    stream.operate(&[decode(WRITE_64, address, value, flags)?])
+    one(&stream, WRITE_64, address, value, flags)
+}
+
+fn one(stream: &Arc<Stream>, kind: u32, address: u64, value: u64, flags: u32) -> Result<()> {
+    issue(
+        stream,
+        &[Params {
+            kind,
+            address,
+            value,
+            flags,
+            ..Params::default()
+        }],
+    )
 }
 
 pub(crate) unsafe fn batch(stream: Arc<Stream>, count: u32, params: u64, flags: u32) -> Result<()> {
-    Code::INVALID_VALUE.unless(flags == 0 && count <= MAX_BATCH)?;
-    let mut operations = Vec::new();
     // SAFETY: the array has `count` items.
-    for it in unsafe { array::<Params>(params, count as usize)? } {
+    issue(&stream, unsafe { read_batch(count, params, flags) }?)
+}
+
+/// # Safety
+///
+/// `params` must hold `count` items, which stay unchanged while the slice lives.
+unsafe fn read_batch<'a>(count: u32, params: u64, flags: u32) -> Result<&'a [Params]> {
+    Code::INVALID_VALUE.unless(flags == 0 && count <= MAX_BATCH)?;
+    // SAFETY: the caller's promise.
+    unsafe { array(params, count as usize) }
+}
+
+fn operations(batch: &[Params]) -> Result<Vec<WordOperation>> {
+    let mut operations = Vec::new();
+    for it in batch {
         match it.kind {
             // Every operation is a barrier already.
             BARRIER => Code::INVALID_VALUE.unless(it.barrier_flags <= 1)?,
             kind => operations.push(decode(kind, it.address, it.value, it.flags)?),
         }
     }
-    stream.operate(&operations)
+    Ok(operations)
+}
+
+fn issue(stream: &Arc<Stream>, batch: &[Params]) -> Result<()> {
+    if stream.capture(|| node(Arc::clone(stream.context()), batch))? {
+        return Ok(());
+    }
+    stream.operate(&operations(batch)?)
+}
+
+fn node(context: Arc<Context>, batch: &[Params]) -> Result<Op> {
+    Ok(Op::Words(
+        context,
+        operations(batch)?.into(),
+        Arc::new(batch.to_vec()),
+    ))
+}
+
+/// `CUDA_BATCH_MEM_OP_NODE_PARAMS`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct Words {
+    context: Handle,
+    count: u32,
+    params: u64,
+    flags: u32,
+}
+
+impl params::Params for Words {
+    unsafe fn to_op(self) -> Result<Op> {
+        // SAFETY: the caller's promise.
+        let batch = unsafe { read_batch(self.count, self.params, self.flags) }?;
+        node(current::context_or_current(self.context)?, batch)
+    }
+
+    fn of(op: &Op) -> Option<Self> {
+        let Op::Words(context, _, description) = op else {
+            return None;
+        };
+        let batch = description.downcast_ref::<Vec<Params>>()?;
+        Some(Self {
+            context: context.handle(),
+            count: batch.len() as u32,
+            params: batch.as_ptr() as u64,
+            flags: 0,
+        })
+    }
 }

@@ -99,3 +99,22 @@ CASE(a_user_object_outlives_the_last_launch_that_needs_it) {
     model_update(a.model, 1);
     EXPECT_MODEL(a);
 }
+
+CASE(a_graph_can_be_destroyed_after_its_device_is_reset) {
+    cudaGraphExec_t executable;
+    {
+        Buffer<> a(COUNT), b(COUNT);
+        Graph graph;
+        add_update(graph, {}, a, 1);
+        add_update(graph, {}, b, 1);
+        OK(cudaGraphInstantiate(&executable, graph));
+        OK(cudaGraphLaunch(executable, 0));
+    }
+    OK(cudaDeviceReset());
+    Buffer<> a(COUNT);
+    Stream stream;
+    Graph graph(stream, [&] { launch_update(a, 1, stream); });
+    OK(cudaGraphExecDestroy(executable));
+    Executable(graph).run(stream);
+    EXPECT_MODEL(a);
+}

@@ -172,7 +172,7 @@ impl Tagged {
                 8 | 9 => Err(not_supported("a graph node for an external semaphore")),
                 10 => self.at::<params::Allocate>(0).to_op(),
                 11 => self.at::<params::Free>(0).to_op(),
-                12 => Err(not_supported("a graph node for memory operations")),
+                12 => self.at::<params::Words>(0).to_op(),
                 13 => Err(not_supported("a conditional graph node")),
                 _ => Err(Code::INVALID_VALUE.into()),
             }

@@ -10,6 +10,7 @@ use troika_core::{Code, Extent, Function, LaunchShape, Result, Rows};
 pub(crate) use super::memory::{Allocate, Free};
 use crate::api::copy::Copy3d;
 use crate::api::launch::Request;
+pub(crate) use crate::api::word::Words;
 use crate::args::Callable;
 use crate::current;
 use crate::handles::{EVENTS, KERNELS, publish_function};
