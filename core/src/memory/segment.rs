@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
@@ -84,6 +84,7 @@ impl Segment {
         let mapping = Arc::new(Mapping {
             range,
             segment: Arc::clone(self),
+            is_mapped: true.into(),
         });
         mapping.allow(users)?;
         let mut listed = self.machine.mappings.by_start.write();
@@ -138,6 +139,7 @@ impl Drop for Segment {
 pub(crate) struct Mapping {
     pub range: Range<u64>,
     pub segment: Arc<Segment>,
+    is_mapped: AtomicBool,
 }
 
 impl Mapping {
@@ -153,6 +155,9 @@ impl Mapping {
     pub fn allow(&self, users: DeviceSet) -> Result<()> {
         let Segment { machine, owner, .. } = &*self.segment;
         let mut state = self.segment.state.lock();
+        if !self.is_mapped.load(Relaxed) {
+            return Ok(());
+        }
         self.segment.grant(&state, self.range.clone(), users)?;
         state
             .mappings
@@ -173,7 +178,8 @@ impl Mapping {
     /// Unmaps now, whoever else is looking at it, so that the addresses can be used again.
     pub fn unmap(&self) {
         let mut state = self.segment.state.lock();
-        if state.mappings.remove(&self.range.start).is_some() {
+        if self.is_mapped.swap(false, Relaxed) {
+            state.mappings.remove(&self.range.start);
             self.segment
                 .machine
                 .mappings
