@@ -5,7 +5,6 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, ReentrantMutex, RwLock};
-use rustc_hash::FxHashMap;
 use troika_topology::DeviceId;
 
 use crate::backend::{self, ContextKind, ContextSetting, Handle, QueueOptions};
@@ -40,8 +39,8 @@ pub struct Context {
     pub(crate) barrier: Mutex<Option<Barrier>>,
     /// Contexts whose memory this one's kernels may use.
     pub(crate) peers: Mutex<Vec<Arc<Context>>>,
-    /// Its own device memory, and that of each pool. Plain and merged devices have none.
-    pub(crate) heaps: Mutex<FxHashMap<Option<Handle>, Heap>>,
+    /// Its device memory, unless the device is plain or merged.
+    pub(crate) heap: Mutex<Option<Heap>>,
     /// Contexts whose work may use this one's memory.
     visitors: Mutex<Vec<Weak<Context>>>,
 }
@@ -64,7 +63,7 @@ impl Context {
             streams: RwLock::default(),
             barrier: Mutex::new(None),
             peers: Mutex::default(),
-            heaps: Mutex::default(),
+            heap: Mutex::new(None),
             visitors: Mutex::default(),
         }))
     }

@@ -103,6 +103,16 @@ CASE(memory_outlives_its_pool_and_any_call_frees_it) {
     OK(cudaDeviceSynchronize());
 }
 
+CASE(freeing_a_pools_memory_waits_for_no_stream) {
+    Stream held;
+    unsigned* memory;
+    OK(cudaMallocAsync(&memory, N * 4, 0));
+    OK(cudaDeviceSynchronize());
+    Gate gate(held);
+    OK(cudaFree(memory));
+    EXPECT_EQ(cudaStreamQuery(held), cudaErrorNotReady);
+}
+
 CASE(a_pool_can_be_opened_to_a_peer) {
     need_two_devices();
     cudaMemPool_t pool = new_pool(0);
@@ -201,6 +211,9 @@ CASE(two_mappings_of_one_memory_agree) {
     OK(cudaMemcpy(seen.data(), (void*)range.at(1), N * 4, TO_HOST));
     EXPECT_SAME(seen, model);
 
+    CUdeviceptr first;
+    OK(CU(cuPointerGetAttribute)(&first, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, range.at(1)));
+    EXPECT(first == range.start);
     CUmemGenericAllocationHandle again;
     OK(CU(cuMemRetainAllocationHandle)(&again, (void*)(range.at(1) + 8)));
     EXPECT(again == handle);

@@ -1,4 +1,4 @@
-// A kernel on the last device uses memory of the first without access. The fault ends the context,
+// A kernel on the last device uses memory of the first without access, or faults. That ends the context,
 // so each case has a process to itself.
 #include "two_devices.h"
 
@@ -44,6 +44,24 @@ CASE(the_pointer_is_loaded_from_memory) {
     table.upload();
     update_indirectly<<<1, 1>>>((unsigned**)table.handle);
     expect_illegal_address();
+}
+
+KERNEL trap_now() { __trap(); }
+
+// The staging buffer still holds the first copy's bytes when the second is skipped.
+CASE(a_copy_from_a_device_that_has_faulted_fails) {
+    auto first = on<Buffer<>>(last(), 100), second = on<Buffer<>>(last(), 100);
+    auto ours = on<Buffer<>>(0, 100);
+    Stream stream;
+    OK(cudaMemcpyPeerAsync(ours, 0, first, last(), 400, stream));
+    {
+        Gate gate(stream);
+        OK(cudaMemcpyPeerAsync(ours, 0, second, last(), 400, stream));
+        OK(cudaSetDevice(last()));
+        trap_now<<<1, 1>>>();
+        EXPECT_EQ(cudaDeviceSynchronize(), cudaErrorLaunchFailure);
+    }
+    EXPECT_EQ(cudaStreamSynchronize(stream), cudaErrorLaunchFailure);
 }
 
 int main(int argc, char** argv) { return run_cases(argc, argv, use_last_device); }

@@ -123,6 +123,22 @@ CASE(a_kernel_sees_a_peers_own_addresses) {
     EXPECT_MODEL(out);
 }
 
+KERNEL gather(const unsigned* from, const unsigned* indices, unsigned* out) {
+    out[threadIdx.x] = from[indices[threadIdx.x]];
+}
+
+// The two arrays are neighbours, so the biased pointer lies in the first.
+CASE(a_peers_pointer_may_be_biased_into_another_allocation) {
+    auto before = on<Buffer<>>(0, 127), theirs = on<Buffer<>>(0, 127);
+    auto indices = on<Buffer<>>(last(), 32);
+    Buffer<> out(32);
+    for (unsigned i = 0; i < 32; i++) indices.model[i] = 100 + 3 * i, out.model[i] = theirs.model[3 * i];
+    indices.upload();
+    PeerAccess access(last(), 0);
+    gather<<<1, 32>>>(theirs.handle - 100, indices, out);
+    EXPECT_MODEL(out);
+}
+
 KERNEL store_then_signal(unsigned* data, unsigned value, volatile unsigned* flag) {
     *data = value;
     __threadfence_system();
@@ -154,6 +170,27 @@ CASE(a_peers_kernel_releases_one_that_polls) {
     EXPECT_MODEL(out);
 }
 
+KERNEL update_what_is_posted(unsigned* volatile* mailbox) {
+    unsigned* posted;
+    while (!(posted = *mailbox)) {}
+    *posted = *posted * 3 + 1;
+}
+
+// Shared memory starts in the host from here on.
+CASE(a_running_kernel_may_be_handed_a_peers_new_memory) {
+    need_two_devices();
+    Pinned mailbox(Words{0, 0});
+    auto* slot = (unsigned* volatile*)mailbox.handle;
+    auto warm = on<Buffer<>>(0, 1);
+    PeerAccess access(last(), 0);
+    update_what_is_posted<<<1, 1>>>(slot);
+    auto late = on<Buffer<>>(0, 1 << 20);
+    *slot = late;
+    late.model[0] = late.model[0] * 3 + 1;
+    wait_for_both();
+    EXPECT_MODEL(late);
+}
+
 __device__ unsigned lookup[N];
 
 CASE(a_kernel_may_use_a_peers_module_variable) {
@@ -168,6 +205,18 @@ CASE(a_kernel_may_use_a_peers_module_variable) {
     mirror<<<blocks(N), 128>>>(theirs, ours, N);
     model_mirror(values, ours.model);
     EXPECT_MODEL(ours);
+}
+
+CASE(a_pools_memory_survives_a_reset) {
+    Words model = fresh_data(N), seen(N);
+    unsigned* memory;
+    OK(cudaMallocAsync(&memory, N * 4, 0));
+    OK(cudaMemcpy(memory, model.data(), N * 4, TO_DEVICE));
+    OK(cudaDeviceSynchronize());
+    OK(cudaDeviceReset());
+    OK(cudaMemcpy(seen.data(), memory, N * 4, TO_HOST));
+    EXPECT_SAME(seen, model);
+    OK(cudaFree(memory));
 }
 
 int main(int argc, char** argv) { return run_cases(argc, argv, use_last_device); }

@@ -5,6 +5,7 @@ use troika_tests::{Link, Nvcc, Setup, Target, test_on};
 
 test_on!(all: peer_pointers_work, pools_and_virtual_memory_work);
 test_on!(slices: exact_stores_run_on_replicas, a_pointer_without_access_names_both_devices);
+test_on!(cpu: a_fault_reaches_a_staged_copy);
 
 fn peer_pointers_work(target: Target) {
     for build in PEER_POINTERS.builds() {
@@ -28,10 +29,7 @@ fn exact_stores_run_on_replicas(target: Target) {
     let Some(build) = PEER_POINTERS.build(Nvcc::V13) else {
         return;
     };
-    let setup = Setup {
-        link: Some(Link::Staged),
-        ..Setup::explicit(target)
-    };
+    let setup = staged(target);
     // Words fetched and written back: one kernel reads 6000 and one updates them, and
     // in each of 20 rounds the 3000 odd ones are updated.
     for (case, words) in [
@@ -67,5 +65,18 @@ fn a_pointer_without_access_names_both_devices(target: Target) {
             let output = setup.run_named_cases(&build, &[case]).outcome.output;
             output.expect_message(&["`update", &owner, &user, "peer access"]);
         }
+    }
+}
+
+fn a_fault_reaches_a_staged_copy(target: Target) {
+    if let Some(build) = NO_PEER_ACCESS.build(Nvcc::V13) {
+        staged(target).run_named_cases(&build, &["a_copy_from_a_device_that_has_faulted_fails"]);
+    }
+}
+
+fn staged(target: Target) -> Setup {
+    Setup {
+        link: Some(Link::Staged),
+        ..Setup::explicit(target)
     }
 }

@@ -59,8 +59,9 @@ impl Progress {
     }
 }
 
-/// One recording of an event: the time at which its queue reached it.
-pub(crate) type Stamp = Arc<OnceLock<Instant>>;
+/// One recording of an event: the time at which its queue reached it, or the
+/// fault that made the queue skip work. Whoever waits for that work fails too.
+pub(crate) type Stamp = Arc<OnceLock<Result<Instant>>>;
 
 pub(crate) struct Event {
     handle: Handle,
@@ -106,7 +107,7 @@ impl backend::Event for Event {
 
     fn synchronize(&self) -> Result<()> {
         if let Some(stamp) = self.latest() {
-            stamp.wait();
+            stamp.wait().clone()?;
         }
         self.health.check()
     }
@@ -118,7 +119,8 @@ impl backend::Event for Event {
         let [Some(start), Some(end)] = stamps else {
             return Err(Code::INVALID_HANDLE.into());
         };
-        let (&start, &end) = start.get().zip(end.get()).ok_or(Code::NOT_READY)?;
+        let (start, end) = start.get().zip(end.get()).ok_or(Code::NOT_READY)?;
+        let (start, end) = (start.clone()?, end.clone()?);
         // Each difference stops at zero, so one of the two is the answer, with its sign.
         let seconds = (end - start).as_secs_f64() - (start - end).as_secs_f64();
         Ok((seconds * 1e3) as f32)

@@ -32,10 +32,10 @@ impl Command {
     /// After a fault no work is done, but whoever waits for the queue is still released.
     fn run(self, cores: &Cores, health: &Health) -> Result<()> {
         match self {
-            Self::Signal(stamp) => drop(stamp.set(Instant::now())),
+            Self::Signal(stamp) => drop(stamp.set(health.check().map(|()| Instant::now()))),
             Self::Host(HostCall::Callback(callback)) => callback(health.check()),
             _ if health.check().is_err() => {}
-            Self::Wait(stamp) => drop(stamp.wait()),
+            Self::Wait(stamp) => drop(stamp.wait().clone()?),
             Self::Launch(launch) => launch.run(cores)?,
             // SAFETY: the back-end contract has the caller check both ends and keep them.
             Self::Copy(copy, _source) => unsafe { memory::copy(&copy) },
@@ -155,7 +155,9 @@ impl backend::Queue for Queue {
 
     fn wait(&self, event: &dyn backend::Event) -> Result<()> {
         match Event::of(event)?.latest() {
-            Some(stamp) if stamp.get().is_none() => self.push(Command::Wait(stamp)),
+            Some(stamp) if stamp.get().is_none_or(Result::is_err) => {
+                self.push(Command::Wait(stamp))
+            }
             _ => self.health.check(),
         }
     }

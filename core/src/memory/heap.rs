@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use troika_topology::DeviceId;
 
@@ -34,15 +35,15 @@ pub(crate) struct Heap {
 }
 
 impl Heap {
-    /// A heap with addresses for `capacity` bytes, which only its own device may use.
+    /// A heap with addresses for all of the device's memory, for the kernels of `users`.
     pub fn reserve(
         machine: &Arc<Machine>,
         device: DeviceId,
         context: &Arc<dyn backend::Context>,
-        capacity: u64,
+        users: DeviceSet,
     ) -> Result<Self> {
         // Far more than the memory, so that gaps and holes never fail an allocation.
-        let bytes = (4 * capacity).next_multiple_of(GRANULE);
+        let bytes = (4 * machine.identity(device).memory_bytes).next_multiple_of(GRANULE);
         let start = context.memory().reserve(bytes).map_err(|error| {
             error.code.because(format!(
                 "cannot reserve {} GiB of addresses for {} ({error}).\nRaise `ulimit -v`, or lower --memory.",
@@ -55,7 +56,7 @@ impl Heap {
             device,
             context: Arc::clone(context),
             addresses: start..start + bytes,
-            users: DeviceSet::only(device),
+            users,
             slabs: BTreeMap::new(),
             allocations: BTreeMap::new(),
             open_slab: None,
@@ -142,6 +143,11 @@ impl Heap {
             is_shared,
             mapping: segment.map(start..start + segment.bytes, 0, self.users)?,
         };
+        if self.machine.mappings.shares_from_birth.load(Relaxed) && slab.mapping.may_have_to_move()
+        {
+            // Nothing can be using it yet, so this needs no wait.
+            segment.move_to_host()?;
+        }
         self.slabs.insert(start, slab);
         Ok(start)
     }

@@ -111,15 +111,18 @@ impl Device {
         granules(0, bytes)?;
         let context = Arc::clone(self.primary_context()?.keep_active()?);
         let memory = (self.id, context.native.memory());
-        Ok(Arc::new(PhysicalMemory {
-            handle: Handle::unique(),
-            segment: Segment::create(
+        let create = || {
+            Segment::create(
                 &self.machine,
                 memory,
                 bytes,
                 bytes,
                 Mapped::AnyNumberOfTimes,
-            )?,
+            )
+        };
+        Ok(Arc::new(PhysicalMemory {
+            handle: Handle::unique(),
+            segment: self.machine.pools.making_room(self.id, create)?,
             context,
         }))
     }
@@ -181,6 +184,18 @@ impl Device {
                 (true, false) => 3,
             }
         })
+    }
+}
+
+impl Allocation {
+    /// The addresses that were asked for in one piece: for a mapping, its reservation.
+    pub fn reserved_range(&self) -> Range<u64> {
+        let reservation = self
+            .context
+            .machine
+            .reservations
+            .containing(self.range.start);
+        reservation.unwrap_or_else(|| self.range.clone())
     }
 }
 

@@ -7,7 +7,6 @@ mod registry;
 mod seams;
 mod segment;
 
-use std::collections::hash_map::Entry;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -19,7 +18,6 @@ pub(crate) use self::pool::Pools;
 pub use self::pool::{Pool, PoolStatistics};
 pub(crate) use self::registry::Registry;
 pub(crate) use self::segment::{DeviceSet, Mapping, Mappings, Segment};
-use crate::backend::Handle;
 use crate::{Code, Context, Device, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,7 +86,10 @@ impl Allocation {
     /// Waits for the work that may use it, and frees it.
     pub fn free(&self) -> Result<()> {
         let machine = &self.context.machine;
-        if self.is_on_device() {
+        if matches!(self.source, Source::Pool(_)) {
+            // The program has waited for whatever uses a pool's memory, and we must not.
+            self.context.check()?;
+        } else if self.is_on_device() {
             if let Some(merged) = self.context.merged() {
                 // Before the wait, or another thread's opaque work could queue a copy of it after.
                 merged.forget(self.range.clone());
@@ -113,10 +114,9 @@ impl Allocation {
             MemoryKind::Device => match &self.source {
                 Source::Pool(pool) => {
                     pool.recycle(start, None);
-                    pool.trim_to(pool.threshold());
                     Ok(())
                 }
-                _ => self.context.give_back(start, self.bytes(), None),
+                _ => self.context.give_back(start, self.bytes()),
             },
             MemoryKind::Managed => native.memory().free(start),
             MemoryKind::Pinned { .. } => native.memory().free_host(start),
@@ -136,54 +136,55 @@ impl Context {
 
     pub fn allocate(self: &Arc<Self>, bytes: u64) -> Result<u64> {
         Code::INVALID_VALUE.unless(bytes > 0)?;
-        let start = self.take_or_trim(bytes, None)?;
+        let start = self
+            .machine
+            .pools
+            .making_room(self.device, || self.take(bytes))?;
         Ok(self.list(start, bytes, MemoryKind::Device))
     }
 
-    /// What the pools keep for reuse is given up before an allocation fails.
-    fn take_or_trim(self: &Arc<Self>, bytes: u64, pool: Option<&Pool>) -> Result<u64> {
-        match self.take(bytes, pool) {
-            Err(error) if error.code == Code::OUT_OF_MEMORY => {
-                self.machine.pools.empty(self.device);
-                self.take(bytes, pool)
-            }
-            taken => taken,
-        }
-    }
-
-    /// Gets device memory, for a pool or for the context itself, and leaves it unlisted.
-    fn take(self: &Arc<Self>, bytes: u64, pool: Option<&Pool>) -> Result<u64> {
+    /// Gets device memory, and leaves it unlisted.
+    fn take(self: &Arc<Self>, bytes: u64) -> Result<u64> {
         let memory = self.active()?.memory();
         self.check()?;
         if let Some(in_arena) = self.merged().and_then(|merged| merged.allocate(bytes)) {
             return in_arena;
         }
-        if self.machine.is_plain && pool.is_none() {
+        if self.machine.is_plain {
             return self
                 .machine
                 .charge(self.device, bytes, || memory.allocate(bytes));
         }
         // A heap may need nothing of the device, and must still report a fault on it.
         memory.available()?;
-        let mut heaps = self.heaps.lock();
-        let heap = match heaps.entry(pool.map(Pool::handle)) {
-            Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => {
-                let capacity = self.machine.identity(self.device).memory_bytes;
-                let mut heap = Heap::reserve(&self.machine, self.device, &self.native, capacity)?;
-                heap.allow(pool.map_or_else(|| self.users(), Pool::users))?;
-                entry.insert(heap)
-            }
+        self.allocate_in(&mut self.heap.lock(), bytes, || self.users())
+    }
+
+    /// Allocates from a heap on this context's device, which is made on first use.
+    fn allocate_in(
+        &self,
+        heap: &mut Option<Heap>,
+        bytes: u64,
+        users: impl FnOnce() -> DeviceSet,
+    ) -> Result<u64> {
+        let heap = match heap {
+            Some(heap) => heap,
+            None => heap.insert(Heap::reserve(
+                &self.machine,
+                self.device,
+                &self.native,
+                users(),
+            )?),
         };
         heap.allocate(bytes)
     }
 
     /// Undoes `take`, once the memory is idle.
-    fn give_back(&self, start: u64, bytes: u64, pool: Option<Handle>) -> Result<()> {
+    fn give_back(&self, start: u64, bytes: u64) -> Result<()> {
         if self.merged().is_some_and(|merged| merged.free(start)) {
             return Ok(());
         }
-        if let Some(heap) = self.heaps.lock().get_mut(&pool) {
+        if let Some(heap) = &mut *self.heap.lock() {
             heap.free(start);
             return Ok(());
         }
@@ -242,7 +243,14 @@ impl Context {
 
     pub(crate) fn free_everything(self: &Arc<Self>) {
         let mut owned = self.machine.allocations.all();
-        owned.retain(|a| Arc::ptr_eq(&a.context, self) && !matches!(a.source, Source::Mapped));
+        let ends_with_it = |allocation: &Allocation| match allocation.source {
+            Source::Context => true,
+            Source::Pool(_) => self.machine.merge.is_some(),
+            Source::Mapped => false,
+        };
+        owned.retain(|allocation| {
+            Arc::ptr_eq(&allocation.context, self) && ends_with_it(allocation)
+        });
         if owned.iter().any(|allocation| !allocation.is_on_device()) {
             for context in self.machine.active_contexts() {
                 // Any context may be using host memory. Its faults are its own to report.
@@ -254,6 +262,6 @@ impl Context {
             let _ = allocation.release();
         }
         self.machine.pools.forget(self);
-        self.heaps.lock().clear();
+        self.heap.lock().take();
     }
 }

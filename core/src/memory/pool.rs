@@ -8,10 +8,13 @@ use rustc_hash::FxHashMap;
 use troika_partitioner::StreamId;
 use troika_topology::DeviceId;
 
-use super::{Allocation, DeviceSet, MemoryKind, Source};
+use super::{Allocation, DeviceSet, Heap, MemoryKind, Source};
 use crate::backend::Handle;
 use crate::event::NO_TIMING;
 use crate::{Code, Context, Device, Event, Result, Stream};
+
+/// What the runtime keeps of its own buffers when the program synchronises.
+const SCRATCH_KEPT: u64 = 256 << 20;
 
 /// Bytes held and bytes in use, now and at their highest.
 #[derive(Clone, Copy, Debug, Default)]
@@ -23,6 +26,7 @@ pub struct PoolStatistics {
 }
 
 struct Block {
+    /// The pool's home, or the stream's context for scratch and on a merged device.
     context: Arc<Context>,
     start: u64,
     bytes: u64,
@@ -32,7 +36,7 @@ struct Block {
 
 impl Block {
     fn is_idle(&self) -> bool {
-        (self.last_use.as_ref()).is_none_or(|(_, event)| event.is_done() != Ok(false))
+        (self.last_use.as_ref()).is_none_or(|(_, event)| event.is_done() == Ok(true))
     }
 }
 
@@ -53,6 +57,9 @@ pub struct Pool {
     /// The primary context of its device.
     home: Arc<Context>,
     limit: u64,
+    /// It outlives every context, as the pool's allocations do. A merged device has its arena instead.
+    heap: Mutex<Option<Heap>>,
+    is_scratch: bool,
     state: Mutex<State>,
 }
 
@@ -74,16 +81,20 @@ pub(crate) struct Pools {
 }
 
 impl Pools {
-    fn create(&self, home: Arc<Context>, limit: u64) -> Arc<Pool> {
+    fn create(&self, home: Arc<Context>, limit: u64, is_scratch: bool) -> Arc<Pool> {
+        self.drop_destroyed();
         let state = State {
             users: DeviceSet::only(home.device),
             policies: [true; 3],
+            threshold: if is_scratch { SCRATCH_KEPT } else { 0 },
             ..State::default()
         };
         let pool = Arc::new(Pool {
             handle: Handle::unique(),
             home,
             limit: if limit == 0 { u64::MAX } else { limit },
+            heap: Mutex::new(None),
+            is_scratch,
             state: Mutex::new(state),
         });
         self.all.lock().push(Arc::clone(&pool));
@@ -95,7 +106,7 @@ impl Pools {
         let mut roles = self.roles.lock();
         let pool = roles
             .entry((home.device, role))
-            .or_insert_with(|| self.create(Arc::clone(home), 0));
+            .or_insert_with(|| self.create(Arc::clone(home), 0, role == Role::Scratch));
         Arc::clone(pool)
     }
 
@@ -112,15 +123,28 @@ impl Pools {
             pool.trim_to(pool.threshold());
         }
         if self.any.load(Relaxed) {
-            // One that only this list holds was destroyed, and has no allocation left.
-            self.all
-                .lock()
-                .retain(|pool| Arc::strong_count(pool) > 1 || pool.statistics().reserved > 0);
+            self.drop_destroyed();
         }
     }
 
-    /// Gives up all that a device's pools keep, waiting for it if need be.
-    pub fn empty(&self, device: DeviceId) {
+    /// One that only this list holds was destroyed, and has no allocation left.
+    fn drop_destroyed(&self) {
+        let mut all = self.all.lock();
+        all.retain(|pool| Arc::strong_count(pool) > 1 || pool.statistics().reserved > 0);
+    }
+
+    /// Runs `take`, and if the device is full, again after its pools have given up what they keep.
+    pub fn making_room<T>(&self, device: DeviceId, take: impl Fn() -> Result<T>) -> Result<T> {
+        match take() {
+            Err(error) if error.code == Code::OUT_OF_MEMORY => {
+                self.empty(device);
+                take()
+            }
+            taken => taken,
+        }
+    }
+
+    fn empty(&self, device: DeviceId) {
         for pool in self.all().iter().filter(|pool| pool.home.device == device) {
             let uses: Vec<_> = pool
                 .state
@@ -140,19 +164,25 @@ impl Pools {
     /// Drops what belongs to an idle context that is being reset.
     pub fn forget(&self, context: &Arc<Context>) {
         for pool in self.all() {
-            for block in &mut pool.state.lock().kept {
+            let mut state = pool.state.lock();
+            let State { live, kept, .. } = &mut *state;
+            for block in live.values_mut().chain(kept) {
                 block
                     .last_use
                     .take_if(|(_, event)| Arc::ptr_eq(event.context(), context));
             }
-            pool.release(|_, block| Arc::ptr_eq(&block.context, context));
+            drop(state);
+            pool.release(|_, block| Arc::ptr_eq(&block.context, context) && block.is_idle());
         }
     }
 }
 
 impl Device {
     pub fn create_pool(&self, limit: u64) -> Result<Arc<Pool>> {
-        Ok(self.machine.pools.create(self.primary_context()?, limit))
+        Ok(self
+            .machine
+            .pools
+            .create(self.primary_context()?, limit, false))
     }
 
     pub fn default_pool(&self) -> Result<Arc<Pool>> {
@@ -208,7 +238,11 @@ impl Pool {
         Ok(())
     }
 
-    pub(super) fn users(&self) -> DeviceSet {
+    pub(super) fn is_scratch(&self) -> bool {
+        self.is_scratch
+    }
+
+    fn users(&self) -> DeviceSet {
         self.state.lock().users
     }
 
@@ -231,12 +265,10 @@ impl Pool {
             state.users = state.users.with(device.id, open);
             state.users
         };
-        machine.active_contexts().iter().try_for_each(|context| {
-            let mut heaps = context.heaps.lock();
-            heaps
-                .get_mut(&Some(self.handle))
-                .map_or(Ok(()), |heap| heap.allow(users))
-        })
+        self.heap
+            .lock()
+            .as_mut()
+            .map_or(Ok(()), |heap| heap.allow(users))
     }
 
     pub fn threshold(&self) -> u64 {
@@ -287,17 +319,18 @@ impl Pool {
             kept.extract_if(.., take).collect()
         };
         for block in released {
-            // It came from a heap, which cannot refuse it.
-            let _ = block
-                .context
-                .give_back(block.start, block.bytes, Some(self.handle));
+            match &mut *self.heap.lock() {
+                Some(heap) => drop(heap.free(block.start)),
+                // It fails only after a fault, which other calls report.
+                None => drop(block.context.give_back(block.start, block.bytes)),
+            }
         }
     }
 
     /// Memory that the later work of `stream` may use. It never waits unless memory is short.
     pub fn allocate(self: &Arc<Self>, bytes: u64, stream: &Stream) -> Result<u64> {
         stream.context.check()?;
-        let context = match stream.context.device == self.home.device {
+        let context = match self.is_scratch || stream.merged.is_some() {
             true => &stream.context,
             false => self.home.keep_active()?,
         };
@@ -343,7 +376,13 @@ impl Pool {
 
     fn grow(&self, bytes: u64, context: &Arc<Context>) -> Result<Block> {
         Code::OUT_OF_MEMORY.unless(self.statistics().used.saturating_add(bytes) <= self.limit)?;
-        let start = context.take_or_trim(bytes, Some(self))?;
+        let machine = &context.machine;
+        let start = machine
+            .pools
+            .making_room(context.device, || match machine.merge {
+                Some(_) => context.take(bytes),
+                None => context.allocate_in(&mut self.heap.lock(), bytes, || self.users()),
+            })?;
         let statistics = &mut self.state.lock().statistics;
         statistics.reserved += bytes;
         statistics.reserved_high = statistics.reserved_high.max(statistics.reserved);
@@ -359,6 +398,8 @@ impl Pool {
         let state = &mut *self.state.lock();
         if let Some(block) = state.live.remove(&start) {
             state.statistics.used -= block.bytes;
+            // With none given, the use before it was reused may still be unfinished.
+            let last_use = last_use.or(block.last_use);
             state.kept.push(Block { last_use, ..block });
         }
     }
@@ -383,9 +424,8 @@ impl Stream {
     pub(crate) fn scratch(&self, bytes: u64) -> Result<Arc<Allocation>> {
         let machine = &self.context.machine;
         let pool = machine.pools.in_role(&self.context, Role::Scratch);
-        // It is kept across synchronisations, and given up when an allocation would fail.
-        pool.set_threshold(u64::MAX);
-        let start = pool.allocate(bytes, self)?;
+        // Few sizes, so that a kept buffer fits the next request.
+        let start = pool.allocate(bytes.next_power_of_two(), self)?;
         machine
             .allocations
             .containing(start)

@@ -14,7 +14,7 @@ use crate::Context;
 #[derive(Default)]
 pub(crate) struct Registry {
     by_start: RwLock<BTreeMap<u64, Arc<Allocation>>>,
-    /// Counts insertions and removals, which also makes it a source of ids.
+    last_id: AtomicU64,
     changes: AtomicU64,
 }
 
@@ -48,7 +48,7 @@ impl Registry {
         self.by_start.read().values().cloned().collect()
     }
 
-    /// Changes whenever the set of allocations does.
+    /// Changes whenever the set of the program's allocations does.
     pub fn generation(&self) -> u64 {
         self.changes.load(Relaxed)
     }
@@ -75,18 +75,25 @@ impl Registry {
             range,
             kind,
             context: Arc::clone(context),
-            id: self.changes.fetch_add(1, Relaxed) + 1,
+            id: self.last_id.fetch_add(1, Relaxed) + 1,
             source,
             syncs_memory_operations: false.into(),
         });
+        self.note_change(&allocation);
         allocations.insert(allocation.range.start, Arc::clone(&allocation));
         allocation
+    }
+
+    fn note_change(&self, allocation: &Allocation) {
+        if !matches!(&allocation.source, Source::Pool(pool) if pool.is_scratch()) {
+            self.changes.fetch_add(1, Relaxed);
+        }
     }
 
     /// Whether it was still there: of two threads that free it, one loses.
     pub fn remove(&self, allocation: &Allocation) -> bool {
         let mut allocations = self.by_start.write();
-        self.changes.fetch_add(1, Relaxed);
+        self.note_change(allocation);
         let start = allocation.range.start;
         let listed = allocations
             .get(&start)

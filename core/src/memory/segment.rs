@@ -175,6 +175,12 @@ impl Mapping {
         Ok(())
     }
 
+    /// Whether it is still on its device, though a user has no path to it there.
+    pub fn may_have_to_move(&self) -> bool {
+        let (users, mut devices) = (self.users(), self.segment.machine.devices());
+        devices.any(|device| users.has(device) && !self.segment.is_in_reach(device))
+    }
+
     /// Unmaps now, whoever else is looking at it, so that the addresses can be used again.
     pub fn unmap(&self) {
         let mut state = self.segment.state.lock();
@@ -203,6 +209,8 @@ pub(crate) struct Mappings {
     by_start: RwLock<BTreeMap<u64, Weak<Mapping>>>,
     /// The devices at either end of access that was ever given with no path in the hardware.
     sharing: AtomicU64,
+    /// A kernel that polls may be handed memory that is allocated while it runs.
+    pub(crate) shares_from_birth: AtomicBool,
     /// Shared while work is issued, and exclusive while memory moves.
     pub(crate) stillness: RwLock<()>,
 }

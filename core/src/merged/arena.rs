@@ -34,10 +34,14 @@ pub(super) struct Arena {
 impl Arena {
     pub fn reserve(workers: &Arc<Workers>) -> Result<Self> {
         let machine = &workers.machine;
-        let capacity = machine.identity(DeviceId::HOME).memory_bytes;
         let mut arena = Self {
             workers: Arc::clone(workers),
-            home: Heap::reserve(machine, DeviceId::HOME, workers.home(), capacity)?,
+            home: Heap::reserve(
+                machine,
+                DeviceId::HOME,
+                workers.home(),
+                DeviceSet::only(DeviceId::HOME),
+            )?,
             mirrors: Vec::new(),
             generation: 0,
         };

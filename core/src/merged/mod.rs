@@ -144,6 +144,18 @@ impl Merged {
             return false;
         };
         self.forget(range);
+        // Opaque work on any stream may have queued a copy of it. These queues are never behind a gate.
+        let state = self.state.lock();
+        let copying = state
+            .executor
+            .own_queues()
+            .filter(|(lane, _)| !matches!(lane, Lane::Compute(_)));
+        let copying: Vec<_> = copying.map(|(_, queue)| Arc::clone(queue)).collect();
+        drop(state);
+        for queue in copying {
+            // A fault is reported by other calls, and stops the copy.
+            let _ = queue.synchronize();
+        }
         arena.lock().free(start);
         true
     }

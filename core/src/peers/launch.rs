@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use troika_partitioner::{Allocations, Reach, Touch, plan_reach};
 use troika_topology::DeviceId;
@@ -84,6 +85,11 @@ impl Stream {
                 }
                 match &*reach {
                     _ if kernel.summary.may_poll() && self.touches_shared_memory(&reach) => {
+                        let may_be_handed_more = *reach == Reach::Unknown;
+                        machine
+                            .mappings
+                            .shares_from_birth
+                            .fetch_or(may_be_handed_more, Relaxed);
                         self.all_shared_memory()
                     }
                     Reach::Unknown => self.out_of_reach(ALL_ADDRESSES),
@@ -135,12 +141,6 @@ impl Stream {
                 })
     }
 
-    /// Whether a mapping is still on its device, though a user has no path to it there.
-    fn may_have_to_move(&self, mapping: &Mapping) -> bool {
-        let (users, mut devices) = (mapping.users(), self.context.machine.devices());
-        devices.any(|device| users.has(device) && !mapping.segment.is_in_reach(device))
-    }
-
     fn touches_shared_memory(&self, reach: &Reach) -> bool {
         let Reach::Known(touches) = reach else {
             return true;
@@ -161,7 +161,7 @@ impl Stream {
     /// a peer's kernel that needs something moved. So all that might goes first.
     fn all_shared_memory(&self) -> Vec<Arc<Mapping>> {
         let mut mappings = self.context.machine.mappings.overlapping(ALL_ADDRESSES);
-        mappings.retain(|mapping| self.may_have_to_move(mapping));
+        mappings.retain(|mapping| mapping.may_have_to_move());
         mappings
     }
 

@@ -68,9 +68,8 @@ impl Context {
     }
 
     fn update_users(&self) -> Result<()> {
-        let mut heaps = self.heaps.lock();
-        heaps
-            .get_mut(&None)
+        let mut heap = self.heap.lock();
+        heap.as_mut()
             .map_or(Ok(()), |heap| heap.allow(self.users()))
     }
 }

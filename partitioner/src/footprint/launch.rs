@@ -31,6 +31,8 @@ pub(crate) struct Launch<'a> {
     patterns: Vec<Pattern>,
     /// Some address is made of pointers, but is not one of them plus a number.
     has_mixed_address: bool,
+    /// An access that is not among `accesses`, such as to a module variable, is atomic or ordered.
+    signals_through_own_memory: bool,
     budget: Budget,
 }
 
@@ -55,13 +57,14 @@ impl<'a> Launch<'a> {
         let pointers = pointers_in(program, params, allocations);
         let degrees = degrees(program, &evaluation, &pointers, PointerSet::MAX);
         let (mut accesses, mut patterns, mut own) = (Vec::new(), Vec::new(), None);
-        let mut has_mixed_address = false;
+        let (mut has_mixed_address, mut signals_through_own_memory) = (false, false);
         for (access, cases) in std::mem::take(&mut evaluation.accesses) {
             let degree = degrees[access.address];
             if degree.is(0)
                 && own.get_or_insert_with(|| own_degrees(program, &evaluation))[access.address]
                     .is(1)
             {
+                signals_through_own_memory |= access.ordered || access.kind == AccessKind::Atomic;
                 continue;
             }
             let bases = match degree {
@@ -97,6 +100,7 @@ impl<'a> Launch<'a> {
             accesses,
             patterns,
             has_mixed_address,
+            signals_through_own_memory,
             budget,
         })
     }
@@ -206,6 +210,7 @@ impl<'a> Launch<'a> {
         };
         let mut obstacles = self.reached().flat_map(|block| &block.obstacles);
         (obstacles.all(|obstacle| matches!(obstacle.cause, Cause::Variable { .. }))
+            && !self.signals_through_own_memory
             && self.accesses.iter().all(follows_its_base)
             && self.is_unobserved(moved, &degrees))
         .then(|| {
@@ -275,7 +280,10 @@ impl<'a> Launch<'a> {
                 is_known.then_some(()).ok_or(Unsplit::UnreplicatedMemory)
             };
         }
-        let strays = if cover.reaches_its_ends {
+        let may_be_biased = self.pointers.iter().any(|pointer| {
+            !pointer.is_at_start && pattern.allocations().any(|it| it == pointer.allocation)
+        });
+        let strays = if cover.reaches_its_ends || may_be_biased {
             !homes.any(|home| home.start <= start && end <= home.end)
         } else {
             !homes.any(|home| home.start < end && start < home.end)

@@ -20,6 +20,8 @@ pub type PointerSet = u128;
 pub struct Pointer {
     pub offset: usize,
     pub allocation: Range<u64>,
+    /// Any other pointer may have been biased, and only happen to lie in this allocation.
+    pub is_at_start: bool,
 }
 
 /// The pointers among the words that the kernel reads, in order. Any beyond the size of a
@@ -30,9 +32,12 @@ pub fn pointers_in(
     allocations: &dyn Allocations,
 ) -> Vec<Pointer> {
     let pointer = |offset| {
+        let address = param_at(params, offset, 64);
+        let allocation = allocations.containing(address)?;
         Some(Pointer {
             offset,
-            allocation: allocations.containing(param_at(params, offset, 64))?,
+            is_at_start: address == allocation.start,
+            allocation,
         })
     };
     let words = program.values.iter().filter_map(|value| match value.op {

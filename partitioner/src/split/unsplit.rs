@@ -19,7 +19,7 @@ pub enum Unsplit {
     UnreplicatedMemory,
     #[error("it stores a pointer, or uses one as a number")]
     PointerEscapes,
-    #[error("it accesses memory outside the allocation that its pointer is in")]
+    #[error("it may access memory outside the allocation that its pointer is in")]
     OutOfBounds,
     #[error("it writes at addresses that depend on data or are not affine")]
     DataDependentWrite,

@@ -120,7 +120,15 @@ fn arguments_can_forbid_a_split() {
         &with([OUT + SIZE - 40, IN, AUX]),
         &AFFINE,
         "add",
-        "it accesses memory outside",
+        "it may access memory outside",
+        Opaque,
+    );
+    // It may have been biased, and belong to an allocation that only the indices lead to.
+    expect(
+        &with([OUT, IN + SIZE - 4, AUX]),
+        &AFFINE,
+        "gather",
+        "it may access memory outside",
         Opaque,
     );
     // A pointer just before its allocation, as one-based indexing makes.

@@ -81,7 +81,6 @@ fn other_ways_to_index_a_vector_write_only_their_own_elements() {
         ("begin_and_end", 512..1000),
         ("vectors_if_aligned", 512..1000),
         ("local_array", 512..1024),
-        ("sparse_rows", 512..1000),
         ("block_sums", 4..8),
         ("warp_sums", 16..32),
         ("nbody", 2048..4000),
@@ -93,6 +92,13 @@ fn other_ways_to_index_a_vector_write_only_their_own_elements() {
                 "{kernel}"
             );
         }
+    }
+}
+
+#[test]
+fn sparse_rows_write_only_their_own_elements() {
+    for footprint in seconds(&Launch::linear(), "sparse_rows") {
+        assert_eq!(footprint.may_write, [floats(OUT, 512..1000)]);
     }
 }
 

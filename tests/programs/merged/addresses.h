@@ -130,6 +130,20 @@ KERNEL gather(const unsigned* in, const unsigned* index, unsigned* out, int n) {
     if (i < n) out[i] = in[index[i] % n];
 }
 
+KERNEL gather_biased(const unsigned* from, const unsigned* indices, unsigned* out) {
+    out[thread_index()] = from[indices[thread_index()]];
+}
+
+// The first two arrays are neighbours, so the biased pointer lies in the first.
+CASE(a_pointer_may_be_biased_into_another_allocation) {
+    Buffer<> before(384), from(384), indices(384), out(384);
+    scatter(from);
+    for (unsigned i = 0; i < 384; i++) indices.model[i] = 300 + 383 - i, out.model[i] = from.model[383 - i];
+    indices.upload();
+    LAUNCH(WHOLE, gather_biased, 12, 32, from.handle - 300, indices, out);
+    EXPECT_MODEL(out);
+}
+
 CASE(a_gather_may_read_anything) {
     Buffer<> in(N), index(N), out(N);
     for (int round = 0; round < 2; round++) {
