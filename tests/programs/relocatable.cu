@@ -34,27 +34,40 @@ CASE(a_kernel_uses_another_objects_function_and_variables) {
 }
 
 #define CU(function) ((decltype(&function))library_symbol("libcuda.so.1", #function))
-// The linker marks the ends of the section that holds each object's fatbin.
+
+static void check_image(const void* image) {
+    Buffer<> data(256);
+    void* arguments[] = {&data.handle};
+    CUmodule module;
+    CUfunction function;
+    OK(CU(cuModuleLoadData)(&module, image));
+    OK(CU(cuModuleGetFunction)(&function, module, "scale"));
+    OK(CU(cuLaunchKernel)(function, 8, 1, 1, 32, 1, 1, 0, nullptr, arguments, nullptr));
+    expect_scaled(data, 3, 1000);
+}
+
+// The host's linker marks the ends of the program's data, and of the section with the objects' fatbins.
+extern unsigned long long __data_start[], _edata[];
 extern char __start___nv_relfatbin[], __stop___nv_relfatbin[];
 
+CASE(the_programs_own_wrapper_loads_as_a_module) {
+    auto wrapper = std::find(__data_start, _edata, 0x2466243b1);  // version 2, and the magic number
+    EXPECT(wrapper != _edata);
+    check_image(wrapper);
+}
+
 CASE(the_objects_fatbins_link_at_run_time) {
-    Buffer<> data(256);
     CUlinkState link;
+    void* image;
     OK(CU(cuLinkCreate_v2)(0, nullptr, nullptr, &link));
     for (char* fatbin = __start___nv_relfatbin; fatbin < __stop___nv_relfatbin;) {
         size_t bytes = 16 + ((size_t*)fatbin)[1];
         OK(CU(cuLinkAddData_v2)(link, CU_JIT_INPUT_FATBINARY, fatbin, bytes, nullptr, 0, nullptr, nullptr));
         fatbin += bytes;
     }
-    void *image, *arguments[] = {&data.handle};
-    CUmodule module;
-    CUfunction function;
     OK(CU(cuLinkComplete)(link, &image, nullptr));
-    OK(CU(cuModuleLoadData)(&module, image));
+    check_image(image);
     OK(CU(cuLinkDestroy)(link));
-    OK(CU(cuModuleGetFunction)(&function, module, "scale"));
-    OK(CU(cuLaunchKernel)(function, 8, 1, 1, 32, 1, 1, 0, nullptr, arguments, nullptr));
-    expect_scaled(data, 3, 1000);
 }
 
 int main(int argc, char** argv) { return run_cases(argc, argv, use_last_device); }
