@@ -70,7 +70,7 @@ impl Context {
         let joint = self.create_stream(QueueOptions::default())?;
         let mut streams = self.all_streams();
         streams.retain(|stream| stream.id != joint.id);
-        let capturing = streams.iter().any(|stream| stream.queue.is_capturing());
+        let capturing = streams.iter().any(|stream| stream.is_capturing());
         let joined = Code::CAPTURE_UNSUPPORTED.unless(!capturing);
         let joined = joined.and_then(|()| join(&joint, &streams));
         joint.destroy();

@@ -35,12 +35,10 @@ CASE(a_kernel_uses_another_objects_function_and_variables) {
 
 #define CU(function) ((decltype(&function))library_symbol("libcuda.so.1", #function))
 
-static void check_image(const void* image) {
+static void check_module(CUmodule module) {
     Buffer<> data(256);
     void* arguments[] = {&data.handle};
-    CUmodule module;
     CUfunction function;
-    OK(CU(cuModuleLoadData)(&module, image));
     OK(CU(cuModuleGetFunction)(&function, module, "scale"));
     OK(CU(cuLaunchKernel)(function, 8, 1, 1, 32, 1, 1, 0, nullptr, arguments, nullptr));
     expect_scaled(data, 3, 1000);
@@ -50,13 +48,19 @@ static void check_image(const void* image) {
 extern unsigned long long __data_start[], _edata[];
 extern char __start___nv_relfatbin[], __stop___nv_relfatbin[];
 
-CASE(the_programs_own_wrapper_loads_as_a_module) {
+CASE(the_programs_own_wrapper_loads_as_a_library) {
     auto wrapper = std::find(__data_start, _edata, 0x2466243b1);  // version 2, and the magic number
     EXPECT(wrapper != _edata);
-    check_image(wrapper);
+    CUlibrary library;
+    CUmodule module;
+    OK(cudaFree(nullptr));
+    OK(CU(cuLibraryLoadData)(&library, wrapper, nullptr, nullptr, 0, nullptr, nullptr, 0));
+    OK(CU(cuLibraryGetModule)(&module, library));
+    check_module(module);
 }
 
 CASE(the_objects_fatbins_link_at_run_time) {
+    OK(cudaFree(nullptr));
     CUlinkState link;
     void* image;
     OK(CU(cuLinkCreate_v2)(0, nullptr, nullptr, &link));
@@ -66,8 +70,10 @@ CASE(the_objects_fatbins_link_at_run_time) {
         fatbin += bytes;
     }
     OK(CU(cuLinkComplete)(link, &image, nullptr));
-    check_image(image);
+    CUmodule module;
+    OK(CU(cuModuleLoadData)(&module, image));
     OK(CU(cuLinkDestroy)(link));
+    check_module(module);
 }
 
 int main(int argc, char** argv) { return run_cases(argc, argv, use_last_device); }

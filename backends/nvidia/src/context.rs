@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use troika_core::backend::{
     self, ContextKind, ContextSetting, Handle, JitOptions, Memory, QueueOptions,
@@ -19,6 +20,8 @@ const RUNTIME_TABLE: [u8; 16] = 0x6bd5fb6c_5bf4e74a_8987d939_12fd9df9_u128.to_be
 const GREEN_DEFAULT_STREAM: u32 = 1;
 /// Flags that `cuCtxSetFlags` does not take, since they are always on.
 const FIXED_FLAGS: u32 = 0x18;
+/// The errors that end a context: a bad address, a time-out, an assertion, and other exceptions in a kernel.
+const FAULTS: [u32; 9] = [700, 702, 710, 714, 715, 716, 717, 718, 719];
 
 enum Kind {
     Primary,
@@ -33,6 +36,8 @@ pub(crate) struct Raw {
     pub words: Words,
     handle: Handle,
     kind: Kind,
+    /// The one of `FAULTS` that a call has returned, or 0.
+    fault: AtomicU32,
 }
 
 impl Raw {
@@ -43,6 +48,13 @@ impl Raw {
     /// Runs `call` with this context current, and leaves the thread as it was.
     pub fn with<T>(&self, call: impl FnOnce(&'static Api) -> Result<T>) -> Result<T> {
         let api = self.gpu.api;
+        let call = |api| {
+            call(api).inspect_err(|error| {
+                if FAULTS.contains(&error.code.0) {
+                    self.fault.store(error.code.0, Relaxed);
+                }
+            })
+        };
         // SAFETY: the pointer is to a handle.
         let current = output(|current| unsafe { (api.cuCtxGetCurrent)(current) })?;
         if current == self.handle {
@@ -103,6 +115,7 @@ impl Context {
             words: Words::default(),
             handle,
             kind,
+            fault: AtomicU32::new(0),
         })))
     }
 
@@ -162,6 +175,7 @@ impl backend::Context for Context {
 
     /// A slice has nothing to reset: the real reset would take the other slices with it.
     fn reset(&self) {
+        self.0.fault.store(0, Relaxed);
         let Gpu { api, ordinal } = self.0.gpu;
         if matches!(self.0.kind, Kind::Primary) {
             self.0.words.forget();
@@ -177,6 +191,10 @@ impl backend::Context for Context {
         let handle = if current { self.0.handle } else { Handle::NULL };
         // SAFETY: the handle is null or a live context.
         unsafe { (self.0.gpu.api.cuCtxSetCurrent)(handle) }.check()
+    }
+
+    fn check(&self) -> Result<()> {
+        Status(self.0.fault.load(Relaxed)).check()
     }
 
     fn synchronize(&self) -> Result<()> {

@@ -89,7 +89,7 @@ pub trait Context: Any + Send + Sync {
         Ok(())
     }
 
-    /// The context's fault, where the vendor's driver does not report it by itself.
+    /// The context's fault, if it is known to have one. It never asks the device.
     fn check(&self) -> Result<()> {
         Ok(())
     }

@@ -139,10 +139,6 @@ pub(crate) fn prefetch(
     give(Advice::Prefetch(place), start, bytes, tell_vendor)
 }
 
-fn is_legacy(stream: &Arc<Stream>) -> Result<bool> {
-    Ok(Arc::ptr_eq(stream, &stream.context().legacy_stream()?))
-}
-
 /// The starts and sizes of a batch.
 ///
 /// # Safety
@@ -153,9 +149,9 @@ unsafe fn ranges(
     sizes: u64,
     count: usize,
     flags: u64,
-    stream: &Arc<Stream>,
+    stream: &Stream,
 ) -> Result<Vec<(u64, u64)>> {
-    Code::INVALID_VALUE.unless(flags == 0 && count > 0 && !is_legacy(stream)?)?;
+    Code::INVALID_VALUE.unless(flags == 0 && count > 0 && !stream.is_legacy())?;
     // SAFETY: the caller's promise.
     let (starts, sizes) = unsafe { (array::<u64>(starts, count)?, array::<u64>(sizes, count)?) };
     let ranges: Vec<_> = starts.iter().copied().zip(sizes.iter().copied()).collect();
@@ -234,7 +230,7 @@ pub(crate) fn attach(stream: Arc<Stream>, start: u64, bytes: u64, flags: u32) ->
     const HOST_ONLY: u32 = 2;
     const SINGLE: u32 = 4;
     Code::INVALID_VALUE
-        .unless(matches!(flags, GLOBAL | HOST_ONLY) || flags == SINGLE && !is_legacy(&stream)?)?;
+        .unless(matches!(flags, GLOBAL | HOST_ONLY) || flags == SINGLE && !stream.is_legacy())?;
     if forward::is_possible()? {
         let words = [stream.handle().0 as u64, start, bytes, flags.into()];
         // SAFETY: no argument is read through.
