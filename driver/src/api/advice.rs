@@ -238,6 +238,7 @@ pub(crate) fn attach(stream: Arc<Stream>, start: u64, bytes: u64, flags: u32) ->
             forward::by_name("cuStreamAttachMemAsync", &words)
         })?;
     }
+    stream.check_not_capturing()?;
     runtime()?.managed_range(start, 1)?;
     let whole = runtime()?.allocation(start).ok_or(Code::INVALID_VALUE)?;
     Code::INVALID_VALUE.unless(start == whole.range.start && (bytes == 0 || bytes == whole.bytes()))

@@ -40,6 +40,11 @@ CASE(a_capturing_stream_refuses_what_it_cannot_record) {
     IN_CAPTURE(Relaxed, cudaDeviceSynchronize(), UNSUPPORTED);
     IN_CAPTURE(Relaxed, cudaStreamAddCallback(stream, [](cudaStream_t, cudaError_t, void*) {}, 0, 0), UNSUPPORTED);
     IN_CAPTURE(Relaxed, cudaGraphLaunch(executable, stream), UNSUPPORTED);
+    // On slices this one is forwarded.
+    void* managed;
+    OK(cudaMallocManaged(&managed, 64));
+    IN_CAPTURE(Relaxed, cudaStreamAttachMemAsync(stream, managed), UNSUPPORTED);
+    OK(cudaFree(managed));
 
     CODE(begin(stream), 0);
     CODE(cudaStreamQuery(stream), UNSUPPORTED);
