@@ -1,4 +1,4 @@
-// Stream capture and graphs. Every case also holds on NVIDIA's driver.
+// Stream capture and graphs. Every case also holds on NVIDIA's driver, unless it says otherwise.
 #include "graphs/building.h"
 #include "graphs/capture.h"
 #include "graphs/launching.h"

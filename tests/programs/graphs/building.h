@@ -99,7 +99,7 @@ CASE(edges_are_added_listed_and_removed) {
     OK(cudaGraphGetRootNodes(graph, listed, &count));
     Codes codes;
     CODE(count, 2);
-    CODE(listed[0] == a && listed[1] == b, true);
+    CODE(std::minmax(listed[0], listed[1]) == std::minmax(a, b), true);
     CODE(listed[2] == nullptr, true);
     count = 4;
     OK(cudaGraphNodeGetDependencies(c, listed, nullptr, &count));

@@ -86,6 +86,12 @@ inline void follow(cudaStream_t stream, cudaStream_t other) {
     OK(cudaStreamWaitEvent(stream, event));
 }
 
+// For what Troika's graphs promise and NVIDIA's do not. Sliced devices never use NVIDIA's.
+inline void only_in_our_graphs() {
+    const char* devices = getenv("TROIKA_DEVICES");
+    if (!devices || !strchr(devices, '/')) throw Skip{"(these are NVIDIA's graphs)"};
+}
+
 inline void count_call(void* calls) { ++*static_cast<std::atomic<int>*>(calls); }
 
 // Collects wrong codes, so that a case goes on to end its captures and reports them all.

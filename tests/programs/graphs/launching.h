@@ -42,7 +42,27 @@ CASE(launches_of_one_graph_are_ordered_across_streams) {
     EXPECT_MODEL(a);
 }
 
-CASE(pageable_memory_is_copied_when_the_node_runs) {
+CASE(pageable_memory_is_copied_at_each_launch) {
+    Buffer<> a(COUNT);
+    Words in(COUNT), out(COUNT);
+    Stream stream;
+    Graph graph(stream, [&] {
+        OK(cudaMemcpyAsync(a, in.data(), a.bytes(), TO_DEVICE, stream));
+        issue_update(a, 1, stream);
+        OK(cudaMemcpyAsync(out.data(), a, a.bytes(), TO_HOST, stream));
+    });
+    Executable executable(graph);
+    for (int launch = 0; launch < 2; launch++) {
+        a.model = fresh_data(COUNT);
+        std::copy(a.model.begin(), a.model.end(), in.begin());
+        executable.run(stream);
+        model_update(a.model, 1);
+        EXPECT_SAME(out, a.model);
+    }
+}
+
+CASE(a_pageable_copy_follows_a_host_node) {
+    only_in_our_graphs();
     Buffer<> a(COUNT);
     Words host = a.model;
     auto change = [](void* host) { usleep(5000), model_update(*static_cast<Words*>(host), 1); };
@@ -101,6 +121,7 @@ CASE(a_user_object_outlives_the_last_launch_that_needs_it) {
 }
 
 CASE(a_graph_can_be_destroyed_after_its_device_is_reset) {
+    only_in_our_graphs();
     cudaGraphExec_t executable;
     {
         Buffer<> a(COUNT), b(COUNT);
