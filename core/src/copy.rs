@@ -206,7 +206,9 @@ impl Stream {
             .and_then(|rows| rows.checked_add(extent.width)?.checked_add(start))
             .ok_or(Code::INVALID_VALUE)?;
         let Some(allocation) = self.context.machine.allocations.containing(start) else {
-            if self.context.native.memory().is_foreign(start) {
+            // What the vendor's capture allocates has no memory behind it until its graph runs.
+            let unborn = || end.on_device && self.queue.is_capturing();
+            if self.context.native.memory().is_foreign(start) || unborn() {
                 return Ok(Located::Foreign);
             }
             return Code::INVALID_VALUE

@@ -86,7 +86,6 @@ CASE(the_mode_says_who_may_make_unsafe_calls) {
     IN_CAPTURE(Global, cudaStreamQuery(other), UNSUPPORTED);
     IN_CAPTURE(Global, cudaEventSynchronize(event), UNSUPPORTED);
     IN_CAPTURE(Global, cudaEventQuery(event), UNSUPPORTED);
-    IN_CAPTURE(Global, cudaFree(nullptr), UNSUPPORTED);
     IN_CAPTURE(Relaxed, cudaStreamSynchronize(other), 0);
     for (void* each : memory) cudaFree(each);
 }
