@@ -10,6 +10,9 @@ use troika_backends::installation;
 use troika_core::{Code, Result, Settings};
 
 const SEARCH_PATH: &str = "LD_LIBRARY_PATH";
+/// NCCL shares host memory between processes through virtual-memory handles, which
+/// only plain GPUs have, and does not fall back. With this off it uses /dev/shm.
+const NCCL_HOST_HANDLES: &str = "NCCL_CUMEM_HOST_ENABLE";
 const DRIVER: [&str; 2] = ["libcuda.so", "libcuda.so.1"];
 const NVML: [&str; 2] = ["libnvidia-ml.so", "libnvidia-ml.so.1"];
 
@@ -38,6 +41,9 @@ pub fn variables(settings: &Settings) -> Result<Variables> {
         // It named GPUs, and has moved to our variable. PyTorch would apply it to our devices.
         variables.push((Settings::VISIBLE, None));
     }
+    if std::env::var_os(NCCL_HOST_HANDLES).is_none() {
+        variables.push((NCCL_HOST_HANDLES, Some("0".into())));
+    }
     Ok(variables)
 }
 
@@ -63,7 +69,9 @@ fn library_folder() -> Result<PathBuf> {
     let command = std::env::current_exe().unwrap_or_default();
     let folder = command.parent().unwrap_or(Path::new("."));
     let links = |names: [&'static str; 2]| {
-        let mut paths = names.iter().map(|name| folder.join(name));
+        // Cargo writes underscores for hyphens.
+        let built = folder.join(names[0].replace('-', "_"));
+        let mut paths = names.iter().map(|name| folder.join(name)).chain([built]);
         let library = paths.find(|path| path.is_file())?;
         Some(names.map(|name| (name, library.clone())))
     };

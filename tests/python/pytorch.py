@@ -4,9 +4,10 @@ troika run --devices nvidia:0/2 --link staged -- python3 tests/python/pytorch.py
 """
 
 import sys
+import tempfile
 
 import torch
-from torch import nn
+from torch import distributed, nn
 
 STEPS = 20
 
@@ -32,9 +33,25 @@ def train(first, second, parallel=False):
     return torch.tensor(losses)
 
 
+def all_reduce(rank, folder):
+    torch.cuda.set_device(rank)
+    distributed.init_process_group(
+        "nccl", f"file://{folder}/store", rank=rank, world_size=2
+    )
+    ramp = torch.arange(1 << 20, device="cuda")
+    total = ramp * (rank + 1)
+    distributed.all_reduce(total)
+    assert torch.equal(total, ramp * 3)
+    distributed.destroy_process_group()
+
+
 def main(mode):
     assert torch.cuda.device_count() == 2
     assert not torch.cuda.is_initialized()
+    if mode == "processes":
+        with tempfile.TemporaryDirectory() as folder:
+            torch.multiprocessing.spawn(all_reduce, (folder,), nprocs=2)
+        return
     torch.backends.cudnn.allow_tf32 = False
     torch.backends.cudnn.deterministic = True
     expected = train("cuda:0", "cuda:0")
@@ -51,6 +68,6 @@ def main(mode):
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] not in (["halves"], ["data-parallel"]):
-        sys.exit("usage: pytorch.py halves|data-parallel")
+    if sys.argv[1:] not in (["halves"], ["data-parallel"], ["processes"]):
+        sys.exit("usage: pytorch.py halves|data-parallel|processes")
     main(sys.argv[1])

@@ -11,34 +11,6 @@ test_on!(all: nvml_agrees_with_the_driver, parameters_are_taken_as_nccl_passes_t
 test_on!(slices: memory_is_capped, the_variable_selects_and_orders_devices, a_file_describes_the_devices);
 test_on!(gpu_slices: a_gpu_named_by_a_scheduler_is_cut_as_usual);
 
-#[test]
-fn pytorch_trains_with_the_losses_of_one_device_on_gpu_2() {
-    Target::Gpu(2).run_test(|target| {
-        let has_torch = Command::new("python3")
-            .args(["-c", "import torch"])
-            .output();
-        if !has_torch.is_ok_and(|output| output.status.success()) {
-            return skip("python3 has no PyTorch");
-        }
-        for (link, mode) in [
-            ("staged", "halves"),
-            ("staged", "data-parallel"),
-            ("direct", "data-parallel"),
-        ] {
-            let mut command =
-                troika(&["run", "--devices", &target.spec().unwrap(), "--link", link]);
-            command.args([
-                "--",
-                "python3",
-                "-c",
-                include_str!("../python/pytorch.py"),
-                mode,
-            ]);
-            run(&mut command).expect_exit(0);
-        }
-    });
-}
-
 const LIST: &str = "the_driver_lists_its_devices";
 const AGREES: &str = "nvml_agrees_with_the_driver";
 const FILE: &str = include_str!("../../topology/tests/fixtures/version-1.toml");
@@ -250,4 +222,51 @@ fn a_mistake_in_a_topology_stops_the_command() {
     run(&mut command)
         .expect_exit(2)
         .expect_message(&["describes 2", "names 3"]);
+}
+
+/// Runs `python/pytorch.py` on two slices.
+fn pytorch(link: &str, mode: &str) {
+    let has_torch = Command::new("python3")
+        .args(["-c", "import torch"])
+        .output();
+    if !has_torch.is_ok_and(|output| output.status.success()) {
+        return skip("python3 has no PyTorch");
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let script = folder.path().join("pytorch.py");
+    fs::write(&script, include_str!("../python/pytorch.py")).unwrap();
+    let mut command = troika(&[
+        "run",
+        "--devices",
+        "nvidia:0/2",
+        "--link",
+        link,
+        "--",
+        "python3",
+    ]);
+    run(command
+        .arg(&script)
+        .arg(mode)
+        .env("NCCL_SOCKET_IFNAME", "lo"))
+    .expect_exit(0);
+}
+
+#[test]
+fn pytorch_trains_a_model_in_halves_on_gpu_2() {
+    Target::Gpu(2).run_test(|_| pytorch("staged", "halves"));
+}
+
+#[test]
+fn pytorch_trains_data_parallel_staged_on_gpu_2() {
+    Target::Gpu(2).run_test(|_| pytorch("staged", "data-parallel"));
+}
+
+#[test]
+fn pytorch_trains_data_parallel_direct_on_gpu_2() {
+    Target::Gpu(2).run_test(|_| pytorch("direct", "data-parallel"));
+}
+
+#[test]
+fn pytorch_reduces_across_processes_on_gpu_2() {
+    Target::Gpu(2).run_test(|_| pytorch("staged", "processes"));
 }
