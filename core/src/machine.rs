@@ -36,17 +36,16 @@ impl Machine {
         merge: Option<MergePolicy>,
     ) -> Self {
         let devices = || DeviceId::first(backends.len());
-        let is_real = |(ordinal, backend): (i32, &Box<dyn Backend>)| {
-            backend
-                .vendor()
-                .is_some_and(|vendor| vendor.is_whole() && vendor.ordinal() == ordinal)
+        let is_real = |device: DeviceId| {
+            let vendor = backends[device.index()].vendor();
+            vendor.is_some_and(|vendor| vendor.is_whole() && vendor.ordinal() == device.0.into())
         };
         let is_bare = |from, to| {
             topology.route(from, to) == Route::Direct && topology.limit(from, to).is_none()
         };
         Self {
             is_plain: merge.is_none()
-                && (0..).zip(&backends).all(is_real)
+                && devices().all(is_real)
                 && devices().all(|from| devices().all(|to| is_bare(from, to))),
             topology,
             used: backends.iter().map(|_| AtomicU64::new(0)).collect(),
@@ -125,6 +124,13 @@ impl Machine {
     pub fn delist(&self, context: &Context) {
         let mut contexts = self.contexts.lock();
         contexts.retain(|listed| !std::ptr::eq(listed.as_ptr(), context));
+    }
+
+    pub fn wait_for_all_work(&self) {
+        for context in self.active_contexts() {
+            // Its faults are its own to report.
+            let _ = context.wait_for_work();
+        }
     }
 
     pub fn active_contexts(&self) -> Vec<Arc<Context>> {

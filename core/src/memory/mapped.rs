@@ -258,10 +258,7 @@ impl Runtime {
         machine
             .reservations
             .with(&range, |reservation| reservation.tiling(&range))?;
-        for context in machine.active_contexts() {
-            // Its faults are its own to report.
-            let _ = context.wait_for_work();
-        }
+        machine.wait_for_all_work();
         machine.reservations.with(&range, |reservation| {
             for start in reservation.tiling(&range)? {
                 if let Some(piece) = reservation.pieces.remove(&start) {

@@ -96,10 +96,8 @@ impl Allocation {
             }
             self.context.wait_for_users()?;
         } else {
-            let contexts = machine.active_contexts();
-            contexts
-                .iter()
-                .try_for_each(|context| context.wait_for_work())?;
+            machine.wait_for_all_work();
+            self.context.wait_for_work()?;
         }
         self.release()
     }
@@ -252,10 +250,8 @@ impl Context {
             Arc::ptr_eq(&allocation.context, self) && ends_with_it(allocation)
         });
         if owned.iter().any(|allocation| !allocation.is_on_device()) {
-            for context in self.machine.active_contexts() {
-                // Any context may be using host memory. Its faults are its own to report.
-                let _ = context.wait_for_work();
-            }
+            // Any context may be using host memory.
+            self.machine.wait_for_all_work();
         }
         for allocation in owned {
             // After a fault the back end may refuse, and its reset then frees the memory.
