@@ -38,7 +38,8 @@ impl Machine {
         let devices = || DeviceId::first(backends.len());
         let is_real = |device: DeviceId| {
             let vendor = backends[device.index()].vendor();
-            vendor.is_some_and(|vendor| vendor.is_whole() && vendor.ordinal() == device.0.into())
+            vendor
+                .is_some_and(|vendor| vendor.is_whole() && vendor.ordinal() == i32::from(device.0))
         };
         let is_bare = |from, to| {
             topology.route(from, to) == Route::Direct && topology.limit(from, to).is_none()
