@@ -66,7 +66,7 @@ pub struct Planes {
 }
 
 impl Planes {
-    const ONE: Self = Self {
+    pub const ONE: Self = Self {
         depth: 1,
         from_pitch: 0,
         to_pitch: 0,

@@ -35,6 +35,8 @@ programs! {
     DEVICES = "devices" from "tests/programs/devices.cpp";
     GRAPHS = "graphs" from "tests/programs/graphs.cu";
     CAPTURED_CUBLAS = "captured_cublas" from "tests/programs/captured_cublas.cu";
+    COPIES = "copies" from "tests/programs/copies.cu";
+    LINKS = "links" from "benches/links.cu";
     TRAP = "trap" from "tests/programs/trap.cu";
     REFUSALS = "refusals" from "tests/programs/refusals.cpp";
     MERGED = "merged" from "tests/programs/merged.cu";

@@ -108,6 +108,7 @@ impl Allocation {
         } = &*self.context;
         Code::INVALID_VALUE.unless(machine.allocations.remove(self))?;
         let start = self.range.start;
+        machine.unshare_host(start);
         match self.kind {
             MemoryKind::Device => match &self.source {
                 Source::Pool(pool) => {
@@ -194,7 +195,7 @@ impl Context {
         let memory = self.active()?.memory();
         Code::INVALID_VALUE.unless(bytes > 0 && matches!(flags, 1 | 2))?;
         let start = memory.allocate_managed(bytes, flags)?;
-        Ok(self.list(start, bytes, MemoryKind::Managed))
+        self.list_on_host(start, bytes, MemoryKind::Managed)
     }
 
     pub fn allocate_host(self: &Arc<Self>, bytes: u64, flags: u32) -> Result<u64> {
@@ -204,7 +205,7 @@ impl Context {
             return Ok(0);
         }
         let start = memory.allocate_host(bytes, flags)?;
-        Ok(self.list(start, bytes, MemoryKind::Pinned { flags }))
+        self.list_on_host(start, bytes, MemoryKind::Pinned { flags })
     }
 
     pub fn register_host(self: &Arc<Self>, start: u64, bytes: u64, flags: u32) -> Result<()> {
@@ -221,8 +222,8 @@ impl Context {
             Some(_) => Err(Code::INVALID_VALUE.into()),
             None => {
                 let on_device = memory.register(start..end, flags)?;
-                self.list(start, bytes, MemoryKind::Registered { flags, on_device });
-                Ok(())
+                self.list_on_host(start, bytes, MemoryKind::Registered { flags, on_device })
+                    .map(drop)
             }
         }
     }
@@ -237,6 +238,15 @@ impl Context {
     fn list(self: &Arc<Self>, start: u64, bytes: u64, kind: MemoryKind) -> u64 {
         self.machine.allocations.insert(self, start, bytes, kind);
         start
+    }
+
+    /// Lists memory that the devices of every back end may use.
+    fn list_on_host(self: &Arc<Self>, start: u64, bytes: u64, kind: MemoryKind) -> Result<u64> {
+        let allocation = self.machine.allocations.insert(self, start, bytes, kind);
+        let shared = self.machine.share_host(self.device, start..start + bytes);
+        shared
+            .map(|()| start)
+            .inspect_err(|_| drop(allocation.release()))
     }
 
     pub(crate) fn free_everything(self: &Arc<Self>) {

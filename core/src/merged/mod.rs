@@ -73,6 +73,7 @@ impl Merged {
         let Some(policy) = machine.merge else {
             return Ok(None);
         };
+        machine.check_mergeable()?;
         // Contexts can use each other's memory, and each would have its own directory.
         for other in others {
             other.stay_home(SEVERAL_CONTEXTS)?;

@@ -28,6 +28,21 @@ impl Machine {
         all.any(|other| other != backend).then_some(backend)
     }
 
+    /// A part on one back end could not use what only the other's addresses name,
+    /// such as a module's variables.
+    pub fn check_mergeable(&self) -> Result<()> {
+        let home = self.identity(DeviceId::HOME);
+        let mut all = self.devices().map(|device| self.identity(device));
+        match all.find(|other| other.backend != home.backend) {
+            None => Ok(()),
+            Some(other) => Err(Code::NOT_SUPPORTED.because(format!(
+                "{} and {} cannot be merged, since they are different kinds of device.\n\
+                 Give --devices one kind, or run without --merge.",
+                home.id, other.id
+            ))),
+        }
+    }
+
     /// Lets the other back ends use memory that `owner` has made pinned or managed.
     pub fn share_host(&self, owner: DeviceId, range: Range<u64>) -> Result<()> {
         let Some(own) = self.mixed_backend(owner) else {
