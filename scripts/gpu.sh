@@ -86,6 +86,12 @@ run_bench() {
         failed=1
     fi
     summary+=("$table")
+    [[ -z ${1:-} ]] || return 0
+    if ! table=$(benches/links.sh nvidia:0/2); then
+        summary+=("the benchmark of links FAILED")
+        failed=1
+    fi
+    summary+=("$table")
 }
 
 run() {

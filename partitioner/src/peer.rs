@@ -1,6 +1,6 @@
 //! Plans copies that a stream's own device cannot do, in explicit mode.
 
-use troika_topology::Topology;
+use troika_topology::{DeviceId, Topology};
 
 use crate::graph::{Batch, DependencyGraph, Lane, Op, Point, StreamId};
 use crate::transfer::{Place, Router, Transfer};
@@ -10,14 +10,17 @@ use crate::transfer::{Place, Router, Transfer};
 #[derive(Debug)]
 pub struct PeerPlanner {
     stream: Lane,
+    /// Its device, for which the stream itself is the lane.
+    device: DeviceId,
     graph: DependencyGraph,
     router: Router,
 }
 
 impl PeerPlanner {
-    pub fn new(stream: StreamId) -> Self {
+    pub fn new(stream: StreamId, device: DeviceId) -> Self {
         Self {
             stream: Lane::Program(stream),
+            device,
             graph: DependencyGraph::default(),
             router: Router::default(),
         }
@@ -31,7 +34,18 @@ impl PeerPlanner {
         let end = match copies.first().map(|copy| (copy.from, copy.to)) {
             Some((Place::Device(source, _), Place::Device(target, _))) => {
                 let route = topology.route(source, target);
-                self.router.add_all(graph, route, copies, &start)
+                let lanes = [
+                    (source, Lane::Outbound(source)),
+                    (target, Lane::Inbound(target)),
+                ];
+                let lanes = lanes.map(|(device, lane)| {
+                    if device == self.device {
+                        self.stream
+                    } else {
+                        lane
+                    }
+                });
+                self.router.add_all(graph, route, lanes, copies, &start)
             }
             ends => {
                 let lane = match ends {

@@ -139,7 +139,14 @@ impl Router {
         after: &[Point],
     ) -> Option<Point> {
         let (from, to) = (Place::Device(source, from), Place::Device(target, to));
-        self.add_all(graph, route, &[Transfer::new(from, to, extent)], after)
+        let lanes = [Lane::Outbound(source), Lane::Inbound(target)];
+        self.add_all(
+            graph,
+            route,
+            lanes,
+            &[Transfer::new(from, to, extent)],
+            after,
+        )
     }
 
     /// The same for `copies`, which go from one device to one device as a single crossing.
@@ -147,6 +154,7 @@ impl Router {
         &mut self,
         graph: &mut DependencyGraph,
         route: Route,
+        [outbound, inbound]: [Lane; 2],
         copies: &[Transfer],
         after: &[Point],
     ) -> Option<Point> {
@@ -170,7 +178,7 @@ impl Router {
             if route == Route::Direct {
                 let mut whole = *copy;
                 (whole.departs, whole.arrives) = take(copy.extent);
-                end = Some(whole.add(graph, Lane::Inbound(target), after));
+                end = Some(whole.add(graph, inbound, after));
                 continue;
             }
             for (row, column, extent) in chunks(copy.extent) {
@@ -181,8 +189,8 @@ impl Router {
                     Transfer::new(slot, Place::Device(target, to.at(row, column)), extent);
                 (out.departs, back.arrives) = take(extent);
                 // The hazard on the slot orders the two, and the slot's next use.
-                out.add(graph, Lane::Outbound(source), after);
-                end = Some(back.add(graph, Lane::Inbound(target), &[]));
+                out.add(graph, outbound, after);
+                end = Some(back.add(graph, inbound, &[]));
             }
         }
         end

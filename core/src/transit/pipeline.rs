@@ -44,7 +44,7 @@ impl Stream {
                 &self.context.native,
             );
             PeerPipeline {
-                planner: PeerPlanner::new(self.id),
+                planner: PeerPlanner::new(self.id, self.context.device),
                 executor,
                 tenant: Tenant::default(),
             }
@@ -104,7 +104,7 @@ impl Stream {
         ));
         let mut result = run(executor, ring).map(drop);
         // The turn ends with the lanes' work, however much of it was issued.
-        for (_, lane) in executor.own_queues() {
+        for lane in (executor.own_queues().map(|(_, lane)| lane)).chain([&self.queue]) {
             let turn = Arc::clone(&turn);
             result = result.and(lane.notify(Trigger::new(move || drop(turn))));
         }
