@@ -163,9 +163,9 @@ fn forward_call(symbol: &str, letters: &str, options: &[&str]) -> Option<String>
                 letters.len(),
                 handler.ends_with('+'),
             );
-            format!(
-                "{table} if CALL.is_possible()?{unless_capturing} {{ {call} }} else {{ {own} }}"
-            )
+            let words = list(letters.len(), |index| format!("a{index}"));
+            let possible = format!("CALL.is_possible(&[{words}], mode)?{unless_capturing}");
+            format!("{table} if {possible} {{ {call} }} else {{ {own} }}")
         }
         None => format!("{table} {call}"),
     })

@@ -39,6 +39,8 @@ struct LaneQueue {
     context: Arc<dyn Context>,
     /// Its back end, if the process has several.
     backend: Option<&'static str>,
+    /// Other executors use the queue between our batches.
+    is_lent: bool,
     issued: u64,
     /// Events with the position that each was recorded at, oldest first.
     marks: VecDeque<(u64, Mark)>,
@@ -54,6 +56,7 @@ impl LaneQueue {
             queue,
             context: Arc::clone(context),
             backend,
+            is_lent: false,
             issued: 0,
             marks: VecDeque::new(),
         }
@@ -134,6 +137,24 @@ impl Executor {
         self.lanes.insert(Lane::Program(stream), lane);
     }
 
+    /// The queue of a lane on `device` for the next batch: the one that `borrow` finds
+    /// in the lane's context, if any. The batch must start after the lane's last one.
+    pub fn choose_queue(
+        &mut self,
+        device: DeviceId,
+        lane: Lane,
+        borrow: impl FnOnce(&Arc<dyn Context>) -> Result<Option<Arc<dyn Queue>>>,
+    ) -> Result<Arc<dyn Queue>> {
+        let context = &site(&self.sites, device)?.context;
+        if let Some(queue) = borrow(context)? {
+            let backend = self.machine.mixed_backend(device);
+            let new = || LaneQueue::new(Arc::clone(&queue), context, backend);
+            let state = self.lanes.entry(lane).or_insert_with(new);
+            (state.queue, state.is_lent) = (queue, true);
+        }
+        Ok(Arc::clone(&self.lane(lane)?.queue))
+    }
+
     pub fn remove_stream(&mut self, stream: StreamId) {
         self.lanes.remove(&Lane::Program(stream));
     }
@@ -143,7 +164,7 @@ impl Executor {
         let own = self
             .lanes
             .iter()
-            .filter(|(lane, _)| !matches!(lane, Lane::Program(_)));
+            .filter(|(lane, state)| !matches!(lane, Lane::Program(_)) && !state.is_lent);
         own.map(|(&lane, state)| (lane, &state.queue))
     }
 

@@ -45,14 +45,7 @@ impl Forward {
     ///
     /// `words` must be valid arguments for the entry point, which reads through them.
     pub unsafe fn run(&self, words: &[u64], mode: DefaultStream) -> Result<()> {
-        let is_stream = |&(&letter, _): &(&u8, _)| letter == b's';
-        let context = match self.arguments.iter().zip(words).find(is_stream) {
-            Some((_, &word)) => current::stream(Handle(word as usize), mode)
-                .map(|stream| Arc::clone(stream.context())),
-            None => current::context(),
-        };
-        // A call that names a device is about that one, which its translation checks.
-        let context = context.ok().filter(|_| !self.arguments.contains(&b'd'));
+        let context = self.context(words, mode);
         let address = self.address(context.as_deref())?;
         let mut translated = Translated::default();
         // SAFETY: the caller's promise.
@@ -78,8 +71,25 @@ impl Forward {
         }
     }
 
-    pub fn is_possible(&self) -> Result<bool> {
-        Ok(is_possible()? && (!self.only_plain || runtime()?.is_plain()))
+    pub fn is_possible(&self, words: &[u64], mode: DefaultStream) -> Result<bool> {
+        if self.only_plain {
+            return Ok(runtime()?.is_plain());
+        }
+        Ok(vendor_of(self.context(words, mode).as_deref())?.is_some())
+    }
+
+    /// The context whose back end must serve the call: its stream's, else the current one.
+    /// A call that names a device has none, and its translation checks that device.
+    fn context(&self, words: &[u64], mode: DefaultStream) -> Option<Arc<Context>> {
+        if self.arguments.contains(&b'd') {
+            return None;
+        }
+        match self.arguments.iter().position(|&letter| letter == b's') {
+            Some(index) => current::stream(Handle(words[index] as usize), mode)
+                .map(|stream| Arc::clone(stream.context())),
+            None => current::context(),
+        }
+        .ok()
     }
 
     fn address(&self, context: Option<&Context>) -> Result<usize> {

@@ -3,20 +3,38 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-use troika_partitioner::{PeerPlanner, Transfer};
+use parking_lot::Mutex;
+use troika_partitioner::{Lane, PeerPlanner, Transfer};
 use troika_topology::Route;
 
 use super::staging::Tenant;
 use crate::backend::Trigger;
 use crate::executor::{Executor, HostEnds};
-use crate::{Code, Context, Result, Stream};
+use crate::{Context, Result, Stream};
 
-/// A stream's lanes. Streams share none, so that one which is held holds up no other.
+/// A stream's work on other devices. It is in no lane with another stream's
+/// unfinished work, except at the turnstile, so one that is held holds up no other.
 pub(crate) struct PeerPipeline {
-    planner: PeerPlanner,
-    /// Dropped before the tenant, and waits for the lanes.
-    executor: Executor,
+    /// For copies that one device does alone.
+    single: Lanes,
+    /// For those that pass through a ring.
+    staged: Lanes,
     tenant: Tenant,
+}
+
+struct Lanes {
+    planner: PeerPlanner,
+    executor: Executor,
+}
+
+impl Lanes {
+    fn new(stream: &Stream) -> Self {
+        let context = &stream.context;
+        let mut executor = Executor::new(&context.machine);
+        executor.add_stream_on(context.device, stream.id, &stream.queue, &context.native);
+        let planner = PeerPlanner::new(stream.id, context.device);
+        Self { planner, executor }
+    }
 }
 
 impl Stream {
@@ -27,86 +45,82 @@ impl Stream {
         owners: [Option<&Arc<Context>>; 2],
         host: HostEnds,
     ) -> Result<()> {
-        if self.queue.is_capturing() {
-            return Err(Code::NOT_SUPPORTED.because(
-                "a copy over a staged link cannot be captured into a graph.\n\
-                 Use --link direct, or copy outside the capture.",
-            ));
-        }
         let machine = &self.context.machine;
         let mut pipeline = self.peer_pipeline.lock();
-        let pipeline = pipeline.get_or_insert_with(|| {
-            let mut executor = Executor::new(machine);
-            executor.add_stream_on(
-                self.context.device,
-                self.id,
-                &self.queue,
-                &self.context.native,
-            );
-            PeerPipeline {
-                planner: PeerPlanner::new(self.id, self.context.device),
-                executor,
-                tenant: Tenant::default(),
-            }
+        let PeerPipeline {
+            single,
+            staged,
+            tenant,
+        } = pipeline.get_or_insert_with(|| PeerPipeline {
+            single: Lanes::new(self),
+            staged: Lanes::new(self),
+            tenant: Tenant::default(),
         });
         for owner in owners.into_iter().flatten() {
             if !Arc::ptr_eq(owner, &self.context) {
                 (machine.transit.hosts_of_lanes).fetch_or(1 << owner.device.0, SeqCst);
             }
-            pipeline.executor.add_device(owner.device, &owner.native, 0);
+            for lanes in [&mut *single, &mut *staged] {
+                lanes.executor.add_device(owner.device, &owner.native, 0);
+            }
         }
         match owners {
             [Some(from), Some(to)]
                 if machine.topology.route(from.device, to.device) == Route::Staged =>
             {
-                self.stage(pipeline, copies, from, to)
+                self.stage(staged, tenant, copies, from, to)
             }
             _ => {
-                let (batch, _) = pipeline.planner.copy(&machine.topology, copies);
-                pipeline.executor.run_copies(&batch, host)
+                let (batch, _) = single.planner.copy(&machine.topology, copies);
+                single.executor.run_copies(&batch, host)
             }
         }
     }
 
     fn stage(
         &self,
-        pipeline: &mut PeerPipeline,
+        Lanes { planner, executor }: &mut Lanes,
+        tenant: &Tenant,
         copies: &[Transfer],
         from: &Context,
         to: &Context,
     ) -> Result<()> {
         let machine = &self.context.machine;
         let pool = &machine.transit.staging;
-        let PeerPipeline {
-            planner,
-            executor,
-            tenant,
-        } = pipeline;
-        let mut run = |executor: &mut Executor, ring| {
+        let lease = pool.lease(tenant, machine.devices().count());
+        let berth = lease.clone().unwrap_or_else(|| pool.common());
+        let ring = berth.start(from)?;
+        let ends = [
+            (from.device, Lane::Outbound(from.device)),
+            (to.device, Lane::Inbound(to.device)),
+        ];
+        let mut queues = vec![Arc::clone(&self.queue)];
+        for (device, lane) in ends {
+            if device != self.context.device {
+                queues.push(executor.choose_queue(device, lane, |at| berth.queue(lane, at))?);
+            }
+        }
+        let mut run = |executor: &mut Executor| {
             let (batch, end) = planner.copy(&machine.topology, copies);
             executor.run_through(&batch, ring).map(|()| end)
         };
-        if let Some(berth) = pool.lease(tenant, machine.devices().count()) {
-            if let Some(end) = run(executor, berth.start(from)?)? {
+        if lease.is_some() {
+            if let Some(end) = run(executor)? {
                 pool.return_after(tenant, &executor.event_at(end)?);
             }
             return Ok(());
         }
 
-        let berth = pool.common();
-        let ring = berth.start(from)?;
         let in_order = [&self.context, from, to]
             .iter()
             .any(|context| context.native.shares_hardware_queues());
         let _issuing = in_order.then(|| pool.issuing_in_order.lock());
-        let turn = Arc::new(parking_lot::Mutex::new(
-            pool.turnstile.enter(&*self.queue, in_order)?,
-        ));
-        let mut result = run(executor, ring).map(drop);
-        // The turn ends with the lanes' work, however much of it was issued.
-        for lane in (executor.own_queues().map(|(_, lane)| lane)).chain([&self.queue]) {
+        let turn = Arc::new(Mutex::new(pool.turnstile.enter(&*self.queue, in_order)?));
+        let mut result = run(executor).map(drop);
+        // The turn ends with the work of all its queues, however much of it was issued.
+        for queue in queues {
             let turn = Arc::clone(&turn);
-            result = result.and(lane.notify(Trigger::new(move || drop(turn))));
+            result = result.and(queue.notify(Trigger::new(move || drop(turn))));
         }
         result
     }
@@ -114,7 +128,7 @@ impl Stream {
     /// Lets go of what the stream holds in `peer`, which is being reset.
     pub(crate) fn forget_peer(&self, peer: &Context) {
         let mut pipeline = self.peer_pipeline.lock();
-        pipeline.take_if(|pipeline| pipeline.executor.uses(&peer.native));
+        pipeline.take_if(|pipeline| pipeline.single.executor.uses(&peer.native));
     }
 }
 

@@ -7,11 +7,11 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use troika_partitioner::{SLOT_BYTES, SLOTS_PER_RING};
+use troika_partitioner::{Lane, SLOT_BYTES, SLOTS_PER_RING};
 use troika_topology::DeviceId;
 
 use super::turnstile::Turnstile;
-use crate::backend::{self, Event};
+use crate::backend::{self, Event, Queue, QueueOptions};
 use crate::machine::Machine;
 use crate::{Context, Result};
 
@@ -57,19 +57,59 @@ impl Drop for Ring {
 /// A place for a ring, filled on first use. Only the pool, and a thread that is
 /// issuing a copy through it, hold one.
 #[derive(Clone, Default)]
-pub(super) struct Berth(Arc<OnceLock<Ring>>);
+pub(super) struct Berth(Arc<Moored>);
+
+#[derive(Default)]
+struct Moored {
+    ring: OnceLock<Ring>,
+    lanes: Mutex<Vec<LentLane>>,
+}
+
+struct LentLane {
+    queue: Arc<dyn Queue>,
+    lane: Lane,
+    context: Arc<dyn backend::Context>,
+}
 
 impl Berth {
     pub fn start(&self, source: &Context) -> Result<u64> {
-        if let Some(ring) = self.0.get() {
+        if let Some(ring) = self.0.ring.get() {
             return Ok(ring.start);
         }
         let ring = Ring::new(&source.machine, source.device, &source.native)?;
-        Ok(self.0.get_or_init(|| ring).start)
+        Ok(self.0.ring.get_or_init(|| ring).start)
+    }
+
+    /// A queue that goes with the ring, where queues are scarce. There, making
+    /// one for each stream would wait for held streams, once there are a few dozen.
+    pub fn queue(
+        &self,
+        lane: Lane,
+        context: &Arc<dyn backend::Context>,
+    ) -> Result<Option<Arc<dyn Queue>>> {
+        if !context.shares_hardware_queues() {
+            return Ok(None);
+        }
+        let fits = |lent: &&LentLane| lent.lane == lane && Arc::ptr_eq(&lent.context, context);
+        if let Some(lent) = self.0.lanes.lock().iter().find(fits) {
+            return Ok(Some(Arc::clone(&lent.queue)));
+        }
+        let queue = context.create_queue(QueueOptions::default())?;
+        self.0.lanes.lock().push(LentLane {
+            queue: Arc::clone(&queue),
+            lane,
+            context: Arc::clone(context),
+        });
+        Ok(Some(queue))
     }
 
     fn is_owned_by(&self, context: &Context) -> bool {
-        (self.0.get()).is_some_and(|ring| Arc::ptr_eq(&ring.owner, &context.native))
+        (self.0.ring.get()).is_some_and(|ring| Arc::ptr_eq(&ring.owner, &context.native))
+    }
+
+    fn forget_lanes(&self, context: &Context) {
+        let mut lanes = self.0.lanes.lock();
+        lanes.retain(|lent| !Arc::ptr_eq(&lent.context, &context.native));
     }
 }
 
@@ -137,7 +177,7 @@ impl Pool {
 }
 
 impl Context {
-    /// Frees the rings that would end with this context, which is being reset.
+    /// Frees the rings and lanes that would end with this context, which is being reset.
     pub(crate) fn free_staging(&self) {
         let pool = &self.machine.transit.staging;
         let leases: Vec<_> = (pool.leases.lock())
@@ -147,6 +187,8 @@ impl Context {
             let mut common = pool.common.lock();
             (common.is_owned_by(self)).then(|| std::mem::take(&mut *common))
         };
+        (pool.leases.lock().iter()).for_each(|lease| lease.berth.forget_lanes(self));
+        pool.common.lock().forget_lanes(self);
         for berth in leases.iter().map(|lease| &lease.berth).chain(&common) {
             while Arc::strong_count(&berth.0) > 1 {
                 std::thread::sleep(Duration::from_millis(1));

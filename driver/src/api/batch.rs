@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use troika_core::{Code, CopyEnd, Extent, Result, Rows, Stream, Wait};
+use troika_core::{Code, CopyEnd, Extent, Planes, Result, Rows, Stream, Wait};
 
 use super::init::runtime;
 use crate::args::{Out, array, put_optional};
@@ -39,7 +39,14 @@ struct Volume {
     flags: u32,
 }
 
-fn copy(stream: &Stream, from: Rows, to: Rows, extent: Extent, order: u32) -> Result<()> {
+fn copy(
+    stream: &Stream,
+    from: Rows,
+    to: Rows,
+    extent: Extent,
+    planes: Planes,
+    order: u32,
+) -> Result<()> {
     Code::INVALID_VALUE.unless((IN_STREAM_ORDER..=AT_ANY_TIME).contains(&order))?;
     // A stream reads pageable memory at once, and any other in its turn.
     let pageable = runtime()?.allocation(from.start).is_none();
@@ -50,7 +57,7 @@ fn copy(stream: &Stream, from: Rows, to: Rows, extent: Extent, order: u32) -> Re
         rows,
         on_device: false,
     });
-    stream.copy(from, to, extent, Wait::No)?;
+    stream.copy_planes(from, to, extent, planes, Wait::No)?;
     match (pageable, order) {
         (false, DURING_CALL) => stream.synchronize(),
         _ => Ok(()),
@@ -104,7 +111,14 @@ pub(crate) unsafe fn linear_v1(
     each(&stream, count, failed, |index| {
         let [order, ..] = attributes[firsts.partition_point(|&first| first <= index) - 1];
         let [from, to] = [from[index], to[index]].map(|start| Rows { start, pitch: 0 });
-        copy(&stream, from, to, Extent::linear(sizes[index]), order)
+        copy(
+            &stream,
+            from,
+            to,
+            Extent::linear(sizes[index]),
+            Planes::ONE,
+            order,
+        )
     })
 }
 
@@ -173,16 +187,13 @@ pub(crate) unsafe fn volumes_v1(
         Code::INVALID_VALUE.unless(!extent.contains(&0))?;
         let [width, height, depth] = *extent;
         let extent = Extent { width, height };
-        // The last plane goes first: if the volume leaves its memory, nothing is written.
-        (0..depth).rev().try_for_each(|z| {
-            copy(
-                &stream,
-                from.plane(extent, z)?,
-                to.plane(extent, z)?,
-                extent,
-                *order,
-            )
-        })
+        let (first_from, first_to) = (from.plane(extent, 0)?, to.plane(extent, 0)?);
+        let planes = Planes {
+            depth,
+            from_pitch: from.plane(extent, 1)?.start - first_from.start,
+            to_pitch: to.plane(extent, 1)?.start - first_to.start,
+        };
+        copy(&stream, first_from, first_to, extent, planes, *order)
     })
 }
 

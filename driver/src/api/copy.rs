@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use troika_core::graph::{CopyOp, Op};
-use troika_core::{Code, Context, CopyEnd, Effect, Extent, Result, Rows, Stream, Wait};
+use troika_core::{Code, Context, CopyEnd, Effect, Extent, Planes, Result, Rows, Stream, Wait};
 
 use crate::args::In;
 use crate::forward;
@@ -282,11 +282,14 @@ impl Copy3d {
         if self.is_empty() {
             return Ok(());
         }
-        // The last plane goes first: if the volume leaves its memory, nothing is written.
-        (0..self.depth).rev().try_for_each(|z| {
-            let (from, to) = self.plane(z)?;
-            stream.copy(from, to, self.extent(), wait)
-        })
+        let (from, to) = self.plane(0)?;
+        let (next_from, next_to) = self.plane(u64::from(self.depth > 1))?;
+        let planes = Planes {
+            depth: self.depth,
+            from_pitch: next_from.rows.start - from.rows.start,
+            to_pitch: next_to.rows.start - to.rows.start,
+        };
+        stream.copy_planes(from, to, self.extent(), planes, wait)
     }
 
     /// The copy as the work of a graph's node.
