@@ -140,6 +140,7 @@ impl Context {
         if let Some(stream) = self.legacy_if_active() {
             return Ok(stream);
         }
+        self.machine.open_anchor(self.device)?;
         self.native.activate()?;
         let others = self.machine.enlist(self);
         let start = || -> Result<_> {

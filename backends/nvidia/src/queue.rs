@@ -188,6 +188,10 @@ impl backend::Queue for Queue {
         crate::words::hold(&self.context, self.handle)
     }
 
+    fn relay_time(&self) -> std::time::Duration {
+        crate::words::ROUND_TRIP
+    }
+
     fn is_idle(&self) -> Result<bool> {
         // SAFETY: the stream is alive.
         self.context

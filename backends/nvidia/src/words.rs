@@ -17,6 +17,9 @@ use crate::context::Raw;
 /// `CU_STREAM_WAIT_VALUE_GEQ`, which allows for wrapping.
 const AT_LEAST: u32 = 0;
 
+/// From a stream to the watcher and back. On an H200 it took from 8 to 11 us.
+pub(crate) const ROUND_TRIP: Duration = Duration::from_micros(8);
+
 /// The watcher stays awake this long after anything has happened, then naps.
 const AWAKE: Duration = Duration::from_micros(500);
 const NAP: Duration = Duration::from_micros(20);

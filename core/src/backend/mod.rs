@@ -168,6 +168,11 @@ pub trait Queue: Send + Sync {
         Ok(Trigger::new(move || drop(sender)))
     }
 
+    /// The least time that a `notify` and the release of a `hold` add to the queue's work.
+    fn relay_time(&self) -> std::time::Duration {
+        std::time::Duration::ZERO
+    }
+
     fn is_idle(&self) -> Result<bool>;
 
     fn synchronize(&self) -> Result<()>;

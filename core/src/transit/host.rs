@@ -81,6 +81,13 @@ impl Machine {
         }
     }
 
+    /// Readies the device's back end for the others' host memory, before it has any
+    /// stream: making a context can wait for one that is held.
+    pub fn open_anchor(&self, device: DeviceId) -> Result<()> {
+        let is_needed = self.mixed_backend(device).is_some();
+        is_needed.then(|| self.anchor(device)).transpose().map(drop)
+    }
+
     fn anchor(&self, device: DeviceId) -> Result<Arc<dyn Context>> {
         let (contexts, backend) = (
             &self.transit.anchors.contexts,

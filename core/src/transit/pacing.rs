@@ -89,9 +89,10 @@ impl Machine {
     /// Puts a copy on its link once `queue` gets this far, and gives its arrival.
     /// `None` if the link has no limit.
     pub fn depart(&self, queue: &dyn Queue, crossing: Crossing) -> Result<Option<Signal>> {
-        let Some(limit) = self.topology.limit(crossing.from, crossing.to) else {
+        let Some(mut limit) = self.topology.limit(crossing.from, crossing.to) else {
             return Ok(None);
         };
+        limit.latency = limit.latency.saturating_sub(queue.relay_time());
         let clock = Arc::clone(&self.transit.pacer.0);
         clock.start()?;
         let (arrival, arrive) = Signal::new();
