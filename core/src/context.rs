@@ -11,6 +11,7 @@ use crate::backend::{self, ContextKind, ContextSetting, Handle, QueueOptions};
 use crate::machine::Machine;
 use crate::memory::Heap;
 use crate::merged::Merged;
+use crate::transit::Helpers;
 use crate::{Code, Error, Result, Stream};
 
 const FLAGS_MASK: u32 = 0xff;
@@ -41,6 +42,7 @@ pub struct Context {
     pub(crate) peers: Mutex<Vec<Arc<Context>>>,
     /// Its device memory, unless the device is plain or merged.
     pub(crate) heap: Mutex<Option<Heap>>,
+    pub(crate) helpers: Mutex<Helpers>,
     /// Contexts whose work may use this one's memory.
     visitors: Mutex<Vec<Weak<Context>>>,
 }
@@ -64,6 +66,7 @@ impl Context {
             barrier: Mutex::new(None),
             peers: Mutex::default(),
             heap: Mutex::new(None),
+            helpers: Mutex::default(),
             visitors: Mutex::default(),
         }))
     }
@@ -187,6 +190,7 @@ impl Context {
         self.barrier.lock().take();
         self.fault.write().take();
         self.disable_all_peer_access();
+        self.helpers.lock().clear();
         self.visitors.lock().clear();
         self.free_staging();
         self.native.reset();
@@ -203,8 +207,10 @@ impl Context {
 
     pub fn synchronize(self: &Arc<Self>) -> Result<()> {
         self.legacy_stream()?;
-        self.wait_for_own_work()
-            .inspect(|()| self.machine.pools.trim_to_thresholds())
+        self.wait_for_own_work()?;
+        self.check_helpers(|_| true)?;
+        self.machine.pools.trim_to_thresholds();
+        Ok(())
     }
 
     pub(crate) fn wait_for_work(&self) -> Result<()> {

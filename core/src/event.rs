@@ -98,6 +98,7 @@ impl Event {
 
     fn check_parts(&self) -> Result<()> {
         self.context.check()?;
+        self.context.check_helpers(|_| false)?;
         self.context
             .merged()
             .map_or(Ok(()), |merged| merged.check())

@@ -151,6 +151,8 @@ impl Stream {
             }
             merged.check()?;
         }
+        self.context
+            .check_helpers(|stream| idle && stream == self.id)?;
         Ok(idle)
     }
 
@@ -166,6 +168,7 @@ impl Stream {
             }
             merged.check()?;
         }
+        self.context.check_helpers(|stream| stream == self.id)?;
         self.context.machine.pools.trim_to_thresholds();
         Ok(())
     }

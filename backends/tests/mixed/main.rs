@@ -5,9 +5,10 @@ mod other;
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
-use troika_core::backend::{Fill, HostCall, JitOptions, QueueOptions};
+use troika_core::backend::{Fill, HostCall, JitOptions, Launch, QueueOptions};
 use troika_core::{
-    Code, Context, CopyEnd, Extent, Image, MergePolicy, Rows, Runtime, Settings, Stream, Wait,
+    Code, Context, CopyEnd, Extent, Image, LaunchShape, MergePolicy, Rows, Runtime, Settings,
+    Stream, Wait,
 };
 use troika_topology::Topology;
 
@@ -223,4 +224,36 @@ fn back_ends_do_not_merge() {
 
     assert_eq!(error.code, Code::NOT_SUPPORTED);
     assert!(error.to_string().contains("cpu:0 and other:0"), "{error}");
+}
+
+#[test]
+fn a_fault_at_the_source_reaches_a_queued_copy() {
+    const TRAP: &str =
+        ".version 7.0\n.target sm_52\n.address_size 64\n.visible .entry stop() { trap; }\0";
+    both_ways(|_, a, b| {
+        let (copying, faulting) = (stream(a), stream(b));
+        let (to, from) = (a.allocate(8).unwrap(), b.allocate(8).unwrap());
+        let module = b
+            .load_module(Image::owned(TRAP.into()), JitOptions::default())
+            .unwrap();
+        let launch = Launch {
+            shape: LaunchShape {
+                grid: [1; 3],
+                block: [1; 3],
+            },
+            shared_bytes: 0,
+            attributes: &[],
+            params: &[],
+        };
+
+        let held = gate(&copying);
+        copy(&copying, from, to, 8, Wait::No);
+        faulting
+            .launch(&module.function("stop").unwrap(), &launch)
+            .unwrap();
+        faulting.synchronize().unwrap_err();
+        drop(held);
+
+        assert_eq!(copying.synchronize().unwrap_err().code, Code::LAUNCH_FAILED);
+    });
 }

@@ -1,5 +1,6 @@
 //! What traffic between devices shares, across the process.
 
+mod faults;
 mod host;
 mod pacing;
 mod pipeline;
@@ -9,6 +10,7 @@ mod turnstile;
 
 use std::sync::atomic::AtomicU64;
 
+pub(crate) use self::faults::Helpers;
 pub(crate) use self::pipeline::PeerPipeline;
 pub(crate) use self::signal::{Mark, Signal};
 pub(crate) use self::staging::Ring;

@@ -59,6 +59,7 @@ impl Stream {
         for owner in owners.into_iter().flatten() {
             if !Arc::ptr_eq(owner, &self.context) {
                 (machine.transit.hosts_of_lanes).fetch_or(1 << owner.device.0, SeqCst);
+                self.rely_on(owner);
             }
             for lanes in [&mut *single, &mut *staged] {
                 lanes.executor.add_device(owner.device, &owner.native, 0);
