@@ -41,8 +41,15 @@ impl Progress {
         self.submitted.fetch_add(1, Ordering::SeqCst);
     }
 
-    pub fn finish(&self) {
-        *self.finished.lock() += 1;
+    /// Counts a command, and in the same step sets the stamp that it has reached:
+    /// whoever sees an event done must find its stream that far, and the reverse.
+    pub fn finish(&self, reached: Option<Stamp>, health: &Health) {
+        let mut finished = self.finished.lock();
+        *finished += 1;
+        if let Some(stamp) = reached {
+            stamp.get_or_init(|| health.check().map(|()| Instant::now()));
+        }
+        drop(finished);
         self.changed.notify_all();
     }
 

@@ -2,7 +2,6 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::time::Instant;
 
 use crossbeam::channel::{Sender, bounded};
 use troika_core::backend::{self, Copy, Fill, Handle, HostCall, Launch, WordOperation};
@@ -32,7 +31,7 @@ impl Command {
     /// After a fault no work is done, but whoever waits for the queue is still released.
     fn run(self, cores: &Cores, health: &Health) -> Result<()> {
         match self {
-            Self::Signal(stamp) => drop(stamp.set(health.check().map(|()| Instant::now()))),
+            Self::Signal(_) => {}
             Self::Host(HostCall::Callback(callback)) => callback(health.check()),
             _ if health.check().is_err() => {}
             Self::Wait(stamp) => drop(stamp.wait().clone()?),
@@ -69,12 +68,16 @@ impl Queue {
         let work = move || {
             let (cores, health, progress) = shared;
             for command in inbox {
+                let reached = match &*command {
+                    Command::Signal(stamp) => Some(Arc::clone(stamp)),
+                    _ => None,
+                };
                 match catch_unwind(AssertUnwindSafe(|| command.run(&cores, &health))) {
                     Ok(Ok(())) => {}
                     Ok(Err(fault)) => health.fail(fault),
                     Err(_printed) => health.fail(Code::UNKNOWN.into()),
                 }
-                progress.finish();
+                progress.finish(reached, &health);
             }
         };
         let thread = std::thread::Builder::new().name("troika-queue".into());
