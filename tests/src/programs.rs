@@ -52,3 +52,6 @@ programs! {
     SHARED_LEGACY = "shared_legacy" from "tests/programs/default_stream.cu" with [SHARED];
     SHARED_PER_THREAD = "shared_per_thread" from "tests/programs/default_stream.cu" with [SHARED, PER_THREAD];
 }
+
+/// Those that use calls whose signatures CUDA 13 changed.
+pub const ONLY_CUDA_13: &[Program] = &[GRAPHS, CAPTURED_CUBLAS, COPIES];

@@ -9,7 +9,13 @@ fn main() -> io::Result<()> {
     let root = env::args_os().nth(1).map(PathBuf::from);
     let root = root.ok_or_else(|| io::Error::other("usage: build-programs DIRECTORY"))?;
     for program in programs::ALL {
-        for nvcc in Nvcc::BOTH {
+        let is_too_old = |nvcc: &Nvcc| {
+            matches!(nvcc, Nvcc::V12)
+                && programs::ONLY_CUDA_13
+                    .iter()
+                    .any(|only| only.name == program.name)
+        };
+        for nvcc in Nvcc::BOTH.into_iter().filter(|nvcc| !is_too_old(nvcc)) {
             let build = program
                 .build(nvcc)
                 .ok_or_else(|| io::Error::other("both nvccs are needed"))?;
