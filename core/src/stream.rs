@@ -190,7 +190,9 @@ impl Stream {
     }
 
     pub(crate) fn is_finished(&self) -> bool {
-        self.is_closed() && self.is_idle() != Ok(false)
+        self.is_closed()
+            && self.queue.has_drained()
+            && (self.merged.is_none() || self.is_idle() != Ok(false))
     }
 
     pub(crate) fn retire(&self) {

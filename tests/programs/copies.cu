@@ -295,6 +295,7 @@ CASE(batches_cross_devices) {
 #endif
 
 BOTH_WAYS(copies_go_on_after_either_device_is_reset) {
+    if (a == b) throw Skip{"(one device)"};
     for (int device : {a, b, a}) {
         {
             Flow flow(a, b, SMALL);

@@ -195,6 +195,7 @@ api! {
     cuStreamWaitValue32_v2(Handle, u64, u32, u32);
     cuStreamWriteValue32_v2(Handle, u64, u32, u32);
     cuStreamBatchMemOp_v2(Handle, u32, *const [u64; 6], u32);
+    cuThreadExchangeStreamCaptureMode(*mut u32);
     cuStreamIsCapturing(Handle, *mut u32);
     cuStreamAddCallback(Handle, Callback, *mut c_void, u32);
     cuLaunchHostFunc(Handle, HostFunction, usize);

@@ -14,6 +14,7 @@ use crate::api::{Copy2d, CopySide, LaunchConfig, Status};
 use crate::context::Raw;
 
 const LEGACY: Handle = Handle(1);
+const RELAXED_CAPTURE: u32 = 2;
 const UNIFIED: u32 = 4;
 /// The widest pitch that a 2D copy takes.
 const MAX_PITCH: u64 = i32::MAX as u64;
@@ -196,6 +197,18 @@ impl backend::Queue for Queue {
         // SAFETY: the stream is alive.
         self.context
             .with(|api| unsafe { (api.cuStreamQuery)(self.handle) }.readiness())
+    }
+
+    /// While any stream is captured, a query invalidates that capture unless the thread is relaxed.
+    fn has_drained(&self) -> bool {
+        let mut mode = RELAXED_CAPTURE;
+        let exchange = self.context.gpu.api.cuThreadExchangeStreamCaptureMode;
+        // SAFETY: the pointer is to a 32-bit value.
+        let mut swap_mode = || unsafe { exchange(&raw mut mode) }.ignore();
+        swap_mode();
+        let drained = !self.is_capturing() && self.is_idle() != Ok(false);
+        swap_mode();
+        drained
     }
 
     fn synchronize(&self) -> Result<()> {

@@ -175,6 +175,11 @@ pub trait Queue: Send + Sync {
 
     fn is_idle(&self) -> Result<bool>;
 
+    /// Whether it has nothing left to do. Unlike a program's query, this disturbs no capture.
+    fn has_drained(&self) -> bool {
+        self.is_idle() != Ok(false)
+    }
+
     fn synchronize(&self) -> Result<()>;
 
     /// Whether a forwarded call has made the queue record work instead of running it.
