@@ -3,6 +3,7 @@
 mod heap;
 mod mapped;
 mod pool;
+mod pools;
 mod registry;
 mod seams;
 mod segment;
@@ -14,8 +15,8 @@ use std::sync::atomic::AtomicBool;
 pub(crate) use self::heap::{Heap, holes};
 pub use self::mapped::PhysicalMemory;
 pub(crate) use self::mapped::Reservations;
-pub(crate) use self::pool::Pools;
 pub use self::pool::{Pool, PoolStatistics};
+pub(crate) use self::pools::Pools;
 pub(crate) use self::registry::Registry;
 pub(crate) use self::segment::{DeviceSet, Mapping, Mappings, Segment};
 use crate::{Code, Context, Device, Result};

@@ -1,20 +1,14 @@
-//! Stream-ordered pools: allocators that keep freed blocks until their last use has passed.
+//! A stream-ordered pool: an allocator that keeps freed blocks until their last use has passed.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use troika_partitioner::StreamId;
-use troika_topology::DeviceId;
 
-use super::{Allocation, DeviceSet, Heap, MemoryKind, Source};
+use super::{DeviceSet, Heap, MemoryKind, Source};
 use crate::backend::Handle;
-use crate::event::NO_TIMING;
 use crate::{Code, Context, Device, Event, Result, Stream};
-
-/// What the runtime keeps of its own buffers when the program synchronises.
-const SCRATCH_KEPT: u64 = 256 << 20;
 
 /// Bytes held and bytes in use, now and at their highest.
 #[derive(Clone, Copy, Debug, Default)]
@@ -55,7 +49,7 @@ struct State {
 pub struct Pool {
     handle: Handle,
     /// The primary context of its device.
-    home: Arc<Context>,
+    pub(super) home: Arc<Context>,
     limit: u64,
     /// It outlives every context, as the pool's allocations do. A merged device has its arena instead.
     heap: Mutex<Option<Heap>>,
@@ -63,158 +57,56 @@ pub struct Pool {
     state: Mutex<State>,
 }
 
-/// What a device's own pools are for.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Role {
-    Default,
-    Current,
-    /// The runtime's own short-lived buffers.
-    Scratch,
-}
+/// What the runtime keeps of its own buffers when the program synchronises.
+const SCRATCH_KEPT: u64 = 256 << 20;
 
-#[derive(Default)]
-pub(crate) struct Pools {
-    all: Mutex<Vec<Arc<Pool>>>,
-    roles: Mutex<FxHashMap<(DeviceId, Role), Arc<Pool>>>,
-    /// Spares programs that have no pool a lock whenever they synchronise.
-    any: AtomicBool,
-}
-
-impl Pools {
-    fn create(&self, home: Arc<Context>, limit: u64, is_scratch: bool) -> Arc<Pool> {
-        self.drop_destroyed();
+impl Pool {
+    pub(super) fn new(home: Arc<Context>, limit: u64, is_scratch: bool) -> Arc<Self> {
         let state = State {
             users: DeviceSet::only(home.device),
             policies: [true; 3],
             threshold: if is_scratch { SCRATCH_KEPT } else { 0 },
             ..State::default()
         };
-        let pool = Arc::new(Pool {
+        Arc::new(Self {
             handle: Handle::unique(),
             home,
             limit: if limit == 0 { u64::MAX } else { limit },
             heap: Mutex::new(None),
             is_scratch,
             state: Mutex::new(state),
-        });
-        self.all.lock().push(Arc::clone(&pool));
-        self.any.store(true, Relaxed);
-        pool
+        })
     }
 
-    fn in_role(&self, home: &Arc<Context>, role: Role) -> Arc<Pool> {
-        let mut roles = self.roles.lock();
-        let pool = roles
-            .entry((home.device, role))
-            .or_insert_with(|| self.create(Arc::clone(home), 0, role == Role::Scratch));
-        Arc::clone(pool)
-    }
-
-    fn all(&self) -> Vec<Arc<Pool>> {
-        if self.any.load(Relaxed) {
-            self.all.lock().clone()
-        } else {
-            Vec::new()
+    /// Gives up all that it keeps, waiting for it if need be.
+    pub(super) fn empty(&self) {
+        let uses: Vec<_> = self
+            .state
+            .lock()
+            .kept
+            .iter()
+            .filter_map(|block| block.last_use.clone())
+            .collect();
+        for (_, event) in uses {
+            // A fault is reported by the allocation that follows.
+            let _ = event.synchronize();
         }
-    }
-
-    pub fn trim_to_thresholds(&self) {
-        for pool in self.all() {
-            pool.trim_to(pool.threshold());
-        }
-        if self.any.load(Relaxed) {
-            self.drop_destroyed();
-        }
-    }
-
-    /// One that only this list holds was destroyed, and has no allocation left.
-    fn drop_destroyed(&self) {
-        let mut all = self.all.lock();
-        all.retain(|pool| Arc::strong_count(pool) > 1 || pool.statistics().reserved > 0);
-    }
-
-    /// Runs `take`, and if the device is full, again after its pools have given up what they keep.
-    pub fn making_room<T>(&self, device: DeviceId, take: impl Fn() -> Result<T>) -> Result<T> {
-        match take() {
-            Err(error) if error.code == Code::OUT_OF_MEMORY => {
-                self.empty(device);
-                take()
-            }
-            taken => taken,
-        }
-    }
-
-    fn empty(&self, device: DeviceId) {
-        for pool in self.all().iter().filter(|pool| pool.home.device == device) {
-            let uses: Vec<_> = pool
-                .state
-                .lock()
-                .kept
-                .iter()
-                .filter_map(|block| block.last_use.clone())
-                .collect();
-            for (_, event) in uses {
-                // A fault is reported by the allocation that follows.
-                let _ = event.synchronize();
-            }
-            pool.trim_to(0);
-        }
+        self.trim_to(0);
     }
 
     /// Drops what belongs to an idle context that is being reset.
-    pub fn forget(&self, context: &Arc<Context>) {
-        for pool in self.all() {
-            let mut state = pool.state.lock();
-            let State { live, kept, .. } = &mut *state;
-            for block in live.values_mut().chain(kept) {
-                block
-                    .last_use
-                    .take_if(|(_, event)| Arc::ptr_eq(event.context(), context));
-            }
-            drop(state);
-            pool.release(|_, block| Arc::ptr_eq(&block.context, context) && block.is_idle());
+    pub(super) fn forget(&self, context: &Arc<Context>) {
+        let mut state = self.state.lock();
+        let State { live, kept, .. } = &mut *state;
+        for block in live.values_mut().chain(kept) {
+            block
+                .last_use
+                .take_if(|(_, event)| Arc::ptr_eq(event.context(), context));
         }
-    }
-}
-
-impl Device {
-    pub fn create_pool(&self, limit: u64) -> Result<Arc<Pool>> {
-        Ok(self
-            .machine
-            .pools
-            .create(self.primary_context()?, limit, false))
+        drop(state);
+        self.release(|_, block| Arc::ptr_eq(&block.context, context) && block.is_idle());
     }
 
-    pub fn default_pool(&self) -> Result<Arc<Pool>> {
-        Ok(self
-            .machine
-            .pools
-            .in_role(&self.primary_context()?, Role::Default))
-    }
-
-    pub fn current_pool(&self) -> Result<Arc<Pool>> {
-        let current = self
-            .machine
-            .pools
-            .roles
-            .lock()
-            .get(&(self.id, Role::Current))
-            .cloned();
-        current.map_or_else(|| self.default_pool(), Ok)
-    }
-
-    pub fn set_current_pool(&self, pool: Arc<Pool>) -> Result<()> {
-        Code::INVALID_VALUE.unless(pool.home.device == self.id)?;
-        self.machine
-            .pools
-            .roles
-            .lock()
-            .insert((self.id, Role::Current), pool);
-        Ok(())
-    }
-}
-
-impl Pool {
     pub fn handle(&self) -> Handle {
         self.handle
     }
@@ -222,20 +114,6 @@ impl Pool {
     /// The ordinal of its device.
     pub fn ordinal(&self) -> i32 {
         self.home.ordinal()
-    }
-
-    /// Its allocations stay valid until they are freed.
-    pub fn destroy(self: &Arc<Self>) -> Result<()> {
-        let mut roles = self.home.machine.pools.roles.lock();
-        let is_default = roles
-            .get(&(self.home.device, Role::Default))
-            .is_some_and(|pool| Arc::ptr_eq(pool, self));
-        Code::INVALID_VALUE.unless(!is_default)?;
-        roles.retain(|_, pool| !Arc::ptr_eq(pool, self));
-        drop(roles);
-        self.set_threshold(0);
-        self.trim_to(0);
-        Ok(())
     }
 
     pub(super) fn is_scratch(&self) -> bool {
@@ -402,33 +280,5 @@ impl Pool {
             let last_use = last_use.or(block.last_use);
             state.kept.push(Block { last_use, ..block });
         }
-    }
-}
-
-impl Stream {
-    /// Frees memory once the stream's earlier work has finished. Only a pool's needs no wait.
-    pub fn free(&self, allocation: &Allocation) -> Result<()> {
-        let Source::Pool(pool) = &allocation.source else {
-            self.synchronize()?;
-            return allocation.free();
-        };
-        let event = self.context.create_event(NO_TIMING)?;
-        self.record(&event)?;
-        allocation.context.admit(&self.context);
-        Code::INVALID_VALUE.unless(self.context.machine.allocations.remove(allocation))?;
-        pool.recycle(allocation.range.start, Some((self.id, event)));
-        Ok(())
-    }
-
-    /// Memory of the stream's own device for the runtime's use, to be given to [`Self::free`].
-    pub(crate) fn scratch(&self, bytes: u64) -> Result<Arc<Allocation>> {
-        let machine = &self.context.machine;
-        let pool = machine.pools.in_role(&self.context, Role::Scratch);
-        // Few sizes, so that a kept buffer fits the next request.
-        let start = pool.allocate(bytes.next_power_of_two(), self)?;
-        machine
-            .allocations
-            .containing(start)
-            .ok_or(Code::UNKNOWN.into())
     }
 }
