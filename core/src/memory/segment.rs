@@ -16,6 +16,8 @@ use crate::machine::Machine;
 pub(crate) struct DeviceSet(u64);
 
 impl DeviceSet {
+    pub const ALL: Self = Self(u64::MAX);
+
     pub fn only(device: DeviceId) -> Self {
         Self(1 << device.0)
     }

@@ -16,6 +16,10 @@ use crate::memory::{DeviceSet, Heap, Mapping, Segment, holes};
 /// Mirrors are backed this much further, so that they have the same luck.
 const SLACK: u64 = 64 << 10;
 
+/// A part uses only its own device's memory. Keeping the others out would make
+/// the CPU check every access, which over a staged link it does anyway.
+const USERS: DeviceSet = DeviceSet::ALL;
+
 struct Mirror {
     /// What turns one of the program's addresses into this device's, wrapping.
     offset: u64,
@@ -36,12 +40,7 @@ impl Arena {
         let machine = &workers.machine;
         let mut arena = Self {
             workers: Arc::clone(workers),
-            home: Heap::reserve(
-                machine,
-                DeviceId::HOME,
-                workers.home(),
-                DeviceSet::only(DeviceId::HOME),
-            )?,
+            home: Heap::reserve(machine, DeviceId::HOME, workers.home(), USERS)?,
             mirrors: Vec::new(),
             generation: 0,
         };
@@ -105,8 +104,7 @@ impl Arena {
                 let bytes = hole.end - hole.start;
                 let segment =
                     Segment::create(&self.workers.machine, memory, bytes, bytes, Mapped::Once)?;
-                let mapping =
-                    segment.map(shifted(&hole, mirror.offset), 0, DeviceSet::only(device))?;
+                let mapping = segment.map(shifted(&hole, mirror.offset), 0, USERS)?;
                 mirror.backed.insert(hole.start, (hole.end, mapping));
             }
         }
