@@ -39,8 +39,8 @@ fi
 # tens of milliseconds a launch.
 workload() {
     case $1:$2 in
-    gemm:cpu*) echo 768 5 ;;
-    nbody:cpu*) echo 16384 5 ;;
+    gemm:cpu*) echo 768 10 ;;
+    nbody:cpu*) echo 16384 30 ;;
     gemm:*) echo 4096 8 ;;
     nbody:*) echo 524288 2 ;;
     esac

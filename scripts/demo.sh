@@ -10,7 +10,7 @@ if [[ ${1:-} == --devices ]]; then
     devices=${2:?--devices needs a value, such as cpu/2}
     shift 2
 fi
-(($#)) || set -- nbody 16384 5
+(($#)) || set -- nbody 16384 30
 example=$1
 shift
 [[ $example =~ ^(nbody|gemm|stencil)$ ]] || die "unknown example \`$example\`. Choose nbody, gemm or stencil."
