@@ -2,22 +2,10 @@
 // devices may be of any kinds. With one device they are the same.
 #include <memory>
 
-#include "resources.h"
+#include "device_pair.h"
 
 // More than a ring of four staging chunks of 4 MiB, and not a multiple of one.
 constexpr size_t LARGE = (17 << 20) / 4 + 3, SMALL = 5000;
-
-static int last() { return device_count() - 1; }
-
-static void need_two_devices() {
-    if (last() == 0) throw Skip{"(one device)"};
-}
-
-template <class T, class... Arguments>
-static T on(int device, Arguments... arguments) {
-    OK(cudaSetDevice(device));
-    return T(arguments...);
-}
 
 static void fill(Buffer<>& buffer, int byte, cudaStream_t stream) {
     OK(cudaMemsetAsync(buffer, byte, buffer.bytes(), stream));

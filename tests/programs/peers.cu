@@ -1,22 +1,10 @@
 // The first device and the last. With one device they are the same, which still checks the cases
 // themselves against NVIDIA's driver.
+#include "device_pair.h"
 #include "variables.h"
 
 // More than three staging chunks of 4 MiB, and not a multiple of one.
 constexpr size_t LARGE = (13 << 20) / 4 + 3;
-
-static int last() { return device_count() - 1; }
-
-static void need_two_devices() {
-    if (last() == 0) throw Skip{"(one device)"};
-}
-
-// Makes a T on `device`, which stays current.
-template <class T, class... Arguments>
-static T on(int device, Arguments... arguments) {
-    OK(cudaSetDevice(device));
-    return T(arguments...);
-}
 
 CASE(each_device_has_its_own_variables) {
     for (int d = 0; d <= last(); d++) {
