@@ -26,7 +26,7 @@ pub struct Runtime {
 impl Runtime {
     /// `backends` holds at least one device, and at most `MAX_DEVICES`.
     pub fn new(backends: Vec<Box<dyn Backend>>, topology: Topology, settings: &Settings) -> Self {
-        let machine = Arc::new(Machine::new(backends, topology, settings.merge));
+        let machine = Arc::new(Machine::new(backends, topology, settings));
         let visible = machine
             .devices()
             .filter(|&id| settings.merge.is_none() || id == DeviceId::HOME);

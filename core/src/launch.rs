@@ -36,7 +36,7 @@ impl Stream {
         Code::INVALID_HANDLE.unless(Arc::ptr_eq(function.context(), &self.context))?;
         launch.check(function)?;
         match &self.merged {
-            Some(merged) => self.in_order(|| merged.launch(self, function, launch)),
+            Some(merged) => merged.launch(self, function, launch),
             None => self.launch_among_peers(function, launch),
         }
     }

@@ -11,7 +11,7 @@ use crate::backend::{Backend, Identity};
 use crate::memory::{Mappings, Pools, Registry, Reservations};
 use crate::report::Counters;
 use crate::transit::Transit;
-use crate::{Code, Context, Result};
+use crate::{Code, Context, Result, Settings};
 
 pub(crate) struct Machine {
     backends: Vec<Box<dyn Backend>>,
@@ -19,6 +19,8 @@ pub(crate) struct Machine {
     used: Vec<AtomicU64>,
     pub topology: Topology,
     pub merge: Option<MergePolicy>,
+    pub verifies: bool,
+    pub is_checked: bool,
     pub is_plain: bool,
     pub allocations: Registry,
     pub mappings: Mappings,
@@ -30,11 +32,8 @@ pub(crate) struct Machine {
 }
 
 impl Machine {
-    pub fn new(
-        backends: Vec<Box<dyn Backend>>,
-        topology: Topology,
-        merge: Option<MergePolicy>,
-    ) -> Self {
+    pub fn new(backends: Vec<Box<dyn Backend>>, topology: Topology, settings: &Settings) -> Self {
+        let merge = settings.merge;
         let devices = || DeviceId::first(backends.len());
         let is_real = |device: DeviceId| {
             let vendor = backends[device.index()].vendor();
@@ -52,6 +51,8 @@ impl Machine {
             used: backends.iter().map(|_| AtomicU64::new(0)).collect(),
             backends,
             merge,
+            verifies: settings.verify,
+            is_checked: settings.checked,
             allocations: Registry::default(),
             mappings: Mappings::default(),
             reservations: Reservations::default(),

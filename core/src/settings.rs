@@ -26,6 +26,10 @@ pub struct Settings {
     pub gpus: Option<String>,
     /// `CUDA_VISIBLE_DEVICES`. It is the program's, so `to_variables` leaves it out.
     pub visible: Option<String>,
+    /// Also run every split launch whole, and compare.
+    pub verify: bool,
+    /// Hold kernels to their predicted regions where a back end can, and poison stale replicas.
+    pub checked: bool,
 }
 
 const DEVICES: &str = "TROIKA_DEVICES";
@@ -34,6 +38,8 @@ const LINK: &str = "TROIKA_LINK";
 const REPORT: &str = "TROIKA_REPORT";
 const MEMORY: &str = "TROIKA_MEMORY";
 const TOPOLOGY: &str = "TROIKA_TOPOLOGY";
+const VERIFY: &str = "TROIKA_VERIFY";
+const CHECKED: &str = "TROIKA_CHECKED";
 
 impl Settings {
     pub const GPUS: &str = "TROIKA_NVIDIA_GPUS";
@@ -52,6 +58,8 @@ impl Settings {
             topology: get(TOPOLOGY).map(PathBuf::from),
             gpus: get(Self::GPUS).map(text),
             visible: lookup(Self::VISIBLE).map(text),
+            verify: parse(VERIFY, get(VERIFY), parse_switch)? == Some(true),
+            checked: parse(CHECKED, get(CHECKED), parse_switch)? == Some(true),
         })
     }
 
@@ -69,6 +77,8 @@ impl Settings {
             (MEMORY, self.memory.map(|bytes| bytes.to_string().into())),
             (TOPOLOGY, self.topology.clone().map(OsString::from)),
             (Self::GPUS, self.gpus.clone().map(OsString::from)),
+            (VERIFY, self.verify.then(|| "1".into())),
+            (CHECKED, self.checked.then(|| "1".into())),
         ]
         .into_iter()
         .filter_map(|(name, value)| Some((name, value?)))
@@ -87,12 +97,19 @@ fn parse<T, E: Display>(
         .map_err(|cause| Code::INVALID_VALUE.because(format!("{name}: {cause}")))
 }
 
+fn parse_switch(text: &str) -> std::result::Result<bool, String> {
+    match text.trim().to_ascii_lowercase().as_str() {
+        "0" | "off" | "no" | "false" => Ok(false),
+        "1" | "on" | "yes" | "true" => Ok(true),
+        _ => Err(format!("`{text}` is neither on nor off. Use 1 or 0.")),
+    }
+}
+
 /// A variable also takes the usual words for on and off.
 fn parse_merge(text: &str) -> std::result::Result<Option<MergePolicy>, String> {
-    match text.trim().to_ascii_lowercase().as_str() {
-        "0" | "off" | "no" | "false" => Ok(None),
-        "1" | "on" | "yes" | "true" => Ok(Some(MergePolicy::Auto)),
-        _ => text.parse().map(Some),
+    match parse_switch(text) {
+        Ok(is_on) => Ok(is_on.then_some(MergePolicy::Auto)),
+        Err(_) => text.parse().map(Some),
     }
 }
 
@@ -118,6 +135,8 @@ mod tests {
             topology: Some("grid-k2".into()),
             gpus: Some("2,3".into()),
             visible: None,
+            verify: true,
+            checked: true,
         };
         assert_eq!(read(&settings.to_variables()).unwrap(), settings);
     }

@@ -20,6 +20,11 @@ impl Holders {
         Self(self.0 | 1 << device.0)
     }
 
+    /// There must be another holder.
+    pub fn without(self, device: DeviceId) -> Self {
+        Self(self.0 & !(1 << device.0))
+    }
+
     pub fn has(self, device: DeviceId) -> bool {
         self.0 >> device.0 & 1 == 1
     }

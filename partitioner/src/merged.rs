@@ -170,6 +170,20 @@ impl MergedPlanner {
         self.directory.write(Region::contiguous(range), HOME);
     }
 
+    /// Takes `range` from a device other than home: what only that device holds goes to home.
+    /// Its memory is idle once every lane of ours has finished.
+    pub fn evict(&mut self, device: DeviceId, range: Range<u64>) -> Batch {
+        let region = Region::contiguous(range);
+        let only = Holders::only(device);
+        for (run, _) in self.directory.select(region, |holders| holders == only) {
+            self.fetch_except(HOME, Region::contiguous(run), &[]);
+        }
+        for (run, holders) in self.directory.select(region, |holders| holders.has(device)) {
+            self.directory.set(run, holders.without(device));
+        }
+        self.graph.take_batch()
+    }
+
     /// Forgets a stream that is destroyed and idle.
     pub fn remove_stream(&mut self, stream: StreamId) {
         self.streams.remove(&stream);

@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use parking_lot::Mutex;
 use troika_partitioner::{Allocations, Footprint, Split, plan_launch};
 use troika_ptx::rewrite;
 
 use super::arena::Arena;
+use super::memory::Needs;
 use super::workers::Workers;
 use crate::analysis::Readable;
 use crate::backend::{self, FunctionAttribute, FunctionSetting, JitOptions, Launch};
@@ -35,8 +35,7 @@ pub(crate) struct Plan {
     pub whole: Option<Footprint>,
     pub split: std::result::Result<Split, String>,
     pub instructions: u64,
-    /// Whether every device has memory behind what its part touches.
-    pub backed: AtomicBool,
+    pub(super) needs: Needs,
 }
 
 /// The kernel for a part of a grid, on each device.
@@ -66,7 +65,13 @@ impl Readable {
             .map(|(d, _)| workers.machine.identity(d).multiprocessors);
         let weights: Vec<_> = weights.collect();
         let plan = plan_launch(&self.summary, launch.shape, launch.params, memory, &weights);
+        let parts = plan.split.iter().flat_map(|split| &split.parts);
+        let needs = workers.iter().zip(parts).flat_map(|((device, _), part)| {
+            let regions = part.footprint.may_read.iter();
+            (regions.chain(&part.footprint.may_write)).map(move |&region| (device, region))
+        });
         Plan {
+            needs: Needs::new(needs),
             // A launch can be refused after home has been readied for it, so
             // nothing is taken to be overwritten.
             whole: plan.whole.map(|whole| Footprint {
@@ -75,7 +80,6 @@ impl Readable {
             }),
             split: plan.split.map_err(|reason| reason.to_string()),
             instructions: plan.instructions,
-            backed: AtomicBool::new(false),
         }
     }
 

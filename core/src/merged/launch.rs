@@ -1,7 +1,5 @@
 //! A launch on the merged device: split it, or run it whole and say why.
 
-use std::sync::atomic::Ordering;
-
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 use troika_partitioner::{LaunchShape, Split};
@@ -17,7 +15,9 @@ use crate::launch::rebase;
 use crate::stream::{Effect, Work};
 use crate::{Code, Function, Result, Stream};
 
-enum Outcome<'a> {
+const NO_ROOM: &str = "a device has no room for its share of the data";
+
+pub(super) enum Outcome<'a> {
     Split,
     Whole(&'a str),
 }
@@ -25,8 +25,12 @@ enum Outcome<'a> {
 impl Merged {
     pub fn launch(&self, stream: &Stream, function: &Function, launch: &Launch<'_>) -> Result<()> {
         let run_whole = |work, reason| {
-            self.on_home(stream, work, |queue| {
-                queue.launch(&*function.native, launch)
+            stream.submit(work, |queue| match work {
+                Work::Touches(footprint) => {
+                    let place = (DeviceId::HOME, footprint);
+                    self.launch_within(place, queue, &*function.native, launch)
+                }
+                _ => queue.launch(&*function.native, launch),
             })?;
             function.counters.count_unsplit(reason);
             Ok(())
@@ -98,22 +102,36 @@ impl Merged {
                 "the rewritten kernel does not accept the launch's configuration",
             ));
         }
-        let Ok(offsets) = back_parts(&mut arena.lock(), plan, split) else {
-            return Ok(Whole("a device has no room for its share of the data"));
-        };
-
-        let mut state = self.lock()?;
-        if let Some(reason) = state.obstacle(split) {
-            return Ok(Whole(reason));
+        if !self.make_room(&plan.needs)? {
+            return Ok(Whole(NO_ROOM));
         }
-        let batch = state.planner.split(stream.id, &split.parts);
-        let issued = state
-            .executor
-            .run(&batch, HostEnds::default(), |device, queue| {
-                let offset = offsets[device.index()];
-                launch_part(queue, rewritten, launch, split, device, offset)
-            });
-        state.keep_fault(issued).map(|()| Outcome::Split)
+        let offsets: SmallVec<[_; 8]> = {
+            let arena = arena.lock();
+            let devices = self.workers.iter();
+            devices.map(|(device, _)| arena.offset(device)).collect()
+        };
+        let issue = || {
+            let mut state = self.lock()?;
+            if let Some(reason) = state.obstacle(split) {
+                return Ok(Whole(reason));
+            }
+            if !self.has_room(&mut state, &plan.needs) {
+                return Ok(Whole(NO_ROOM));
+            }
+            let batch = state.planner.split(stream.id, &split.parts);
+            let issued = state
+                .executor
+                .run(&batch, HostEnds::default(), |device, queue| {
+                    let offset = offsets[device.index()];
+                    launch_part(self, queue, rewritten, launch, split, device, offset)
+                });
+            state.keep_fault(issued).map(|()| Outcome::Split)
+        };
+        let issue = || stream.in_order(issue);
+        match self.workers.machine.verifies {
+            true => self.verified(stream, function, launch, split, issue),
+            false => issue(),
+        }
     }
 }
 
@@ -132,27 +150,9 @@ impl State {
     }
 }
 
-/// Gives each device memory for its part, and returns the offset of each one's mirror.
-fn back_parts(arena: &mut Arena, plan: &Plan, split: &Split) -> Result<SmallVec<[u64; 8]>> {
-    let devices = || DeviceId::first(split.parts.len());
-    if !plan.backed.load(Ordering::Relaxed) {
-        for (device, part) in devices().zip(&split.parts).skip(1) {
-            for &region in part
-                .footprint
-                .may_read
-                .iter()
-                .chain(&part.footprint.may_write)
-            {
-                arena.back(device, region)?;
-            }
-        }
-        plan.backed.store(true, Ordering::Relaxed);
-    }
-    Ok(devices().map(|device| arena.offset(device)).collect())
-}
-
 /// Launches a device's blocks, with the pointers moved to its mirror.
 fn launch_part(
+    merged: &Merged,
     queue: &dyn Queue,
     rewritten: &Rewritten,
     whole: &Launch<'_>,
@@ -179,5 +179,5 @@ fn launch_part(
         attributes: &[],
         params: &params,
     };
-    queue.launch(function, &launch)
+    merged.launch_within((device, &part.footprint), queue, function, &launch)
 }

@@ -1,12 +1,14 @@
 //! The merged device of one context: keeps the devices' copies of memory coherent.
 
 mod arena;
+mod checked;
 mod kernel;
 mod launch;
+mod memory;
+mod verify;
 mod workers;
 
 use std::borrow::Cow;
-use std::ops::Range;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
@@ -123,47 +125,6 @@ impl Merged {
         state.planner.remove_stream(stream);
         state.executor.remove_stream(stream);
         state.gates.remove(&stream);
-    }
-
-    /// `None` if this context has no arena.
-    pub fn allocate(&self, bytes: u64) -> Option<Result<u64>> {
-        let arena = self.arena.as_ref()?;
-        // The arena may need nothing of a device, and must still report a fault on one.
-        let healthy = self
-            .check()
-            .and_then(|()| self.workers.home().memory().available());
-        Some(healthy.and_then(|_| arena.lock().allocate(bytes)))
-    }
-
-    /// Frees idle memory, if it is the arena's.
-    pub fn free(&self, start: u64) -> bool {
-        let Some(arena) = &self.arena else {
-            return false;
-        };
-        // The directory forgets first: another thread may get the addresses at once.
-        let Some(range) = arena.lock().containing(start) else {
-            return false;
-        };
-        self.forget(range);
-        // Opaque work on any stream may have queued a copy of it. These queues are never behind a gate.
-        let state = self.state.lock();
-        let copying = state
-            .executor
-            .own_queues()
-            .filter(|(lane, _)| !matches!(lane, Lane::Compute(_)));
-        let copying: Vec<_> = copying.map(|(_, queue)| Arc::clone(queue)).collect();
-        drop(state);
-        for queue in copying {
-            // A fault is reported by other calls, and stops the copy.
-            let _ = queue.synchronize();
-        }
-        arena.lock().free(start);
-        true
-    }
-
-    /// Drops the replicas of memory that is being freed.
-    pub fn forget(&self, range: Range<u64>) {
-        self.state.lock().planner.free(range);
     }
 
     /// Puts the parts of `stream` after those of `other`, as an event has put their work on home.
