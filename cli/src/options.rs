@@ -39,6 +39,10 @@ pub struct Options {
     #[arg(long, value_name = "PRESET|FILE.toml")]
     topology: Option<PathBuf>,
 
+    /// With --merge: also run every split launch whole, and compare [env: TROIKA_VERIFY]
+    #[arg(long)]
+    verify: bool,
+
     /// Write what happened, when the program exits [env: TROIKA_REPORT]
     #[arg(long, value_name = "FILE.json")]
     report: Option<PathBuf>,
@@ -59,6 +63,7 @@ impl Options {
             report: self.report.clone(),
             memory: self.memory,
             topology: self.topology.clone(),
+            verify: self.verify,
             ..Settings::default()
         };
         let given = given.to_variables();

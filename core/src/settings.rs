@@ -49,7 +49,7 @@ impl Settings {
     pub fn from_variables(lookup: impl Fn(&'static str) -> Option<OsString>) -> Result<Self> {
         let get = |name| lookup(name).filter(|value| !value.is_empty());
         let text = |value: OsString| value.to_string_lossy().into_owned();
-        Ok(Self {
+        let settings = Self {
             devices: parse(DEVICES, get(DEVICES), DeviceSpec::parse_list)?,
             merge: parse(MERGE, get(MERGE), parse_merge)?.flatten(),
             link: parse(LINK, get(LINK), str::parse)?,
@@ -60,7 +60,14 @@ impl Settings {
             visible: lookup(Self::VISIBLE).map(text),
             verify: parse(VERIFY, get(VERIFY), parse_switch)? == Some(true),
             checked: parse(CHECKED, get(CHECKED), parse_switch)? == Some(true),
-        })
+        };
+        if settings.verify && settings.merge.is_none() {
+            return Err(Code::INVALID_VALUE.because(format!(
+                "--verify ({VERIFY}) checks split launches, and only a merged device splits any.\n\
+                 Add --merge=always ({MERGE})."
+            )));
+        }
+        Ok(settings)
     }
 
     /// The variables that give these settings.
@@ -145,6 +152,12 @@ mod tests {
     fn empty_and_off_are_the_defaults() {
         let variables = [(DEVICES, "".into()), (MERGE, "OFF".into())];
         assert_eq!(read(&variables).unwrap(), Settings::default());
+    }
+
+    #[test]
+    fn verifying_needs_a_merged_device() {
+        let error = read(&[(VERIFY, "1".into()), (MERGE, "off".into())]).unwrap_err();
+        assert!(error.to_string().contains("--merge"));
     }
 
     #[test]

@@ -59,6 +59,7 @@ pub(crate) fn clean_command(program: &Path) -> Command {
         "TROIKA_REPORT",
         "TROIKA_MEMORY",
         "TROIKA_TOPOLOGY",
+        "TROIKA_VERIFY",
     ] {
         if env::var_os(option).is_some() {
             command.env_remove(option);
