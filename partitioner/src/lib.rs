@@ -21,5 +21,7 @@ pub use merged::{MergedPlanner, Ticket};
 pub use peer::PeerPlanner;
 pub use reach::{Reach, Replica, Touch, plan_reach};
 pub use region::Region;
-pub use split::{LaunchPlan, Part, Split, Unsplit, plan_launch};
+pub use split::{
+    LaunchPlan, Method, Part, Plan, Shared, Split, Unsplit, Wish, plan_launch, plan_launch_with,
+};
 pub use transfer::{Crossing, Extent, Place, Rows, SLOT_BYTES, SLOTS_PER_RING, Slot, Transfer};

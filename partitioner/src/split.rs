@@ -1,6 +1,7 @@
 //! Decides whether one launch can be split, and how.
 
 mod cut;
+mod plan;
 mod unsplit;
 
 use troika_ptx::analysis::Summary;
@@ -8,6 +9,7 @@ use troika_ptx::analysis::Summary;
 use crate::footprint::Launch;
 use crate::{Allocations, Footprint, LaunchShape};
 use cut::Cut;
+pub use plan::{Method, Plan, Shared, Wish};
 pub use unsplit::Unsplit;
 
 /// Stands in for the instructions of a thread when the kernel could not be evaluated.
@@ -82,6 +84,28 @@ pub fn plan_launch(
         whole: Some(whole),
         split: split(&launch, shape, weights),
         instructions,
+    }
+}
+
+/// Plans a launch as [`plan_launch`] does, with whatever more the caller can carry out.
+pub fn plan_launch_with(
+    summary: &Summary,
+    shape: LaunchShape,
+    params: &[u8],
+    allocations: &dyn Allocations,
+    wish: &Wish,
+) -> Plan {
+    let launch = plan_launch(summary, shape, params, allocations, wish.weights);
+    let split = launch.split.as_ref().ok();
+    Plan {
+        axis: split.and_then(|it| (0..3).find(|&axis| it.parts[1].first_block[axis] > 0)),
+        shared: Vec::new(),
+        pieces: vec![Vec::new(); split.map_or(0, |it| it.parts.len())],
+        constants: Vec::new(),
+        strays: split.is_none(),
+        reads_outside: split.is_none(),
+        movable: split.map(|it| it.pointer_offsets.clone()),
+        launch,
     }
 }
 

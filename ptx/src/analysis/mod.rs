@@ -13,6 +13,7 @@ mod obstacle;
 mod params;
 mod polling;
 mod program;
+mod reduction;
 mod schedule;
 mod ssa;
 mod tables;
@@ -25,6 +26,7 @@ pub use program::{
     Access, AccessKind, Binary, Block, BlockId, Edge, ExitTest, Loop, Op, Program, Recurrence,
     Relation, StepTerm, Value, ValueId,
 };
+pub use reduction::{Reduction, ReductionOp};
 
 use crate::ir::Module;
 
