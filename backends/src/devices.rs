@@ -3,7 +3,7 @@
 use troika_core::backend::Backend;
 use troika_core::{Code, Result, Settings};
 use troika_nvidia::Gpus;
-use troika_topology::{BackendKind, Description, DeviceSpec, MAX_DEVICES};
+use troika_topology::{BackendKind, Description, DeviceList, DeviceSpec, MAX_DEVICES};
 
 use crate::visible;
 
@@ -25,8 +25,9 @@ pub(crate) fn open(
         None => vec![default_spec(settings, gpus, described.map(<[_]>::len))?],
     };
     let mut backends = Vec::new();
-    for spec in specs {
-        backends.extend(open_spec(spec, gpus)?);
+    let shares = settings.shares.clone();
+    for (spec, shares) in (DeviceList { specs, shares }).iter() {
+        backends.extend(open_spec(spec, &shares, gpus)?);
     }
     let count = backends.len();
     if !(1..=MAX_DEVICES).contains(&count) {
@@ -79,17 +80,17 @@ fn default_spec(
     })
 }
 
-fn open_spec(spec: DeviceSpec, gpus: Gpus<'_>) -> Result<Vec<Box<dyn Backend>>> {
+fn open_spec(spec: DeviceSpec, shares: &[u32], gpus: Gpus<'_>) -> Result<Vec<Box<dyn Backend>>> {
     match (spec.backend, spec.index) {
-        (BackendKind::Nvidia, Some(index)) => troika_nvidia::open(gpus, index, spec.slices),
+        (BackendKind::Nvidia, Some(index)) => troika_nvidia::open_shares(gpus, index, shares),
         (BackendKind::Nvidia, None) => {
             let mut devices = Vec::new();
             for index in 0..troika_nvidia::start(gpus)? {
-                devices.extend(troika_nvidia::open(gpus, index, spec.slices)?);
+                devices.extend(troika_nvidia::open_shares(gpus, index, shares)?);
             }
             Ok(devices)
         }
-        (BackendKind::Cpu, None | Some(0)) => Ok(troika_cpu::open(spec.slices)),
+        (BackendKind::Cpu, None | Some(0)) => Ok(troika_cpu::open_shares(shares)),
         (BackendKind::Cpu, Some(_)) => Err(Code::INVALID_DEVICE.because(format!(
             "`{spec}` is not a device: all the cores together are cpu:0.\n\
              To cut them into groups, write cpu/2."

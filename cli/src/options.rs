@@ -5,11 +5,11 @@ use std::path::PathBuf;
 
 use clap::Args;
 use troika_core::{Code, MergePolicy, Result, Settings};
-use troika_topology::{Description, DeviceSpec, LinkPolicy, parse_memory};
+use troika_topology::{Description, DeviceList, LinkPolicy, parse_memory};
 
 #[derive(Args)]
 pub struct Options {
-    /// BACKEND[:INDEX][/SLICES], such as nvidia, nvidia:0/4 or cpu/2
+    /// BACKEND[:INDEX][/SLICES], such as nvidia, nvidia:0/4, nvidia:0/3+1 or cpu/2
     /// [default: every GPU, else cpu/2] [env: TROIKA_DEVICES]
     #[arg(long, value_name = "SPEC,...")]
     devices: Option<String>,
@@ -51,13 +51,11 @@ pub struct Options {
 impl Options {
     /// The options, with a variable standing in for each that is not given.
     pub fn settings(&self) -> Result<Settings> {
-        let devices = self
-            .devices
-            .as_deref()
-            .map(DeviceSpec::parse_list)
-            .transpose();
+        let list = self.devices.as_deref().map(str::parse).transpose();
+        let list: Option<DeviceList> = list.map_err(|cause| Code::INVALID_VALUE.because(cause))?;
         let given = Settings {
-            devices: devices.map_err(|cause| Code::INVALID_VALUE.because(cause))?,
+            devices: list.clone().map(|list| list.specs),
+            shares: list.unwrap_or_default().shares,
             merge: self.merge,
             link: self.link,
             report: self.report.clone(),

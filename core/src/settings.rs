@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::path::PathBuf;
 
 use troika_partitioner::MergePolicy;
-use troika_topology::{DeviceSpec, LinkPolicy, parse_memory};
+use troika_topology::{DeviceList, DeviceSpec, LinkPolicy, parse_memory};
 
 use crate::{Code, Result};
 
@@ -13,6 +13,8 @@ use crate::{Code, Result};
 pub struct Settings {
     /// `None` is every GPU, else two groups of CPU cores.
     pub devices: Option<Vec<DeviceSpec>>,
+    /// The sizes of unequal slices, as in [`DeviceList`].
+    pub shares: Vec<Vec<u32>>,
     /// `None` is explicit mode.
     pub merge: Option<MergePolicy>,
     /// `None` is `auto`.
@@ -49,8 +51,10 @@ impl Settings {
     pub fn from_variables(lookup: impl Fn(&'static str) -> Option<OsString>) -> Result<Self> {
         let get = |name| lookup(name).filter(|value| !value.is_empty());
         let text = |value: OsString| value.to_string_lossy().into_owned();
+        let list: Option<DeviceList> = parse(DEVICES, get(DEVICES), str::parse)?;
         let settings = Self {
-            devices: parse(DEVICES, get(DEVICES), DeviceSpec::parse_list)?,
+            devices: list.clone().map(|list| list.specs),
+            shares: list.unwrap_or_default().shares,
             merge: parse(MERGE, get(MERGE), parse_merge)?.flatten(),
             link: parse(LINK, get(LINK), str::parse)?,
             report: get(REPORT).map(PathBuf::from),
@@ -72,9 +76,9 @@ impl Settings {
 
     /// The variables that give these settings.
     pub fn to_variables(&self) -> Vec<(&'static str, OsString)> {
-        let devices = self.devices.as_ref().map(|specs| {
-            let specs: Vec<_> = specs.iter().map(ToString::to_string).collect();
-            specs.join(",").into()
+        let devices = self.devices.clone().map(|specs| {
+            let shares = self.shares.clone();
+            DeviceList { specs, shares }.to_string().into()
         });
         [
             (DEVICES, devices),
@@ -135,6 +139,7 @@ mod tests {
     fn settings_survive_their_variables() {
         let settings = Settings {
             devices: Some(DeviceSpec::parse_list("nvidia:1/2,nvidia:0").unwrap()),
+            shares: vec![vec![3, 1]],
             merge: Some(MergePolicy::Always),
             link: Some(LinkPolicy::Staged),
             report: Some("a b.json".into()),

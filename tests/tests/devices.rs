@@ -205,6 +205,15 @@ fn a_preset_finds_devices_to_stand_in() {
 }
 
 #[test]
+fn slices_may_have_different_sizes() {
+    let json = listing(&mut troika(&["devices", "--devices", "cpu/3+1"]));
+    for field in ["multiprocessors", "memory_bytes"] {
+        let [large, small] = [0, 1].map(|index| json["devices"][index][field].as_u64().unwrap());
+        assert_eq!(large, 3 * small, "{json:#}");
+    }
+}
+
+#[test]
 fn a_mistake_in_a_topology_stops_the_command() {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, FILE.replace("512MiB", "lots")).unwrap();

@@ -46,6 +46,13 @@ pub struct SpecError {
     cause: String,
 }
 
+impl SpecError {
+    pub(crate) fn new(spec: &str, cause: String) -> Self {
+        let spec = spec.trim().to_owned();
+        Self { spec, cause }
+    }
+}
+
 impl DeviceSpec {
     /// Reads a comma-separated list, in which no processor may appear twice.
     pub fn parse_list(text: &str) -> Result<Vec<Self>, SpecError> {
@@ -53,10 +60,8 @@ impl DeviceSpec {
         for item in text.split(',') {
             let spec: Self = item.parse()?;
             if let Some(earlier) = specs.iter().find(|earlier| earlier.overlaps(spec)) {
-                return Err(SpecError {
-                    spec: item.trim().to_owned(),
-                    cause: format!("`{earlier}` already names that processor"),
-                });
+                let cause = format!("`{earlier}` already names that processor");
+                return Err(SpecError::new(item, cause));
             }
             specs.push(spec);
         }
@@ -73,10 +78,7 @@ impl FromStr for DeviceSpec {
     type Err = SpecError;
 
     fn from_str(text: &str) -> Result<Self, SpecError> {
-        let fail = |cause: String| SpecError {
-            spec: text.trim().to_owned(),
-            cause,
-        };
+        let fail = |cause| SpecError::new(text, cause);
         let (rest, slices) = split_off(text, '/');
         let (name, index) = split_off(rest, ':');
         let backend = BackendKind::ALL

@@ -16,19 +16,23 @@ pub(crate) struct Cores {
 }
 
 impl Cores {
-    /// Cuts the cores that this process may use into `count` groups.
-    pub fn cut(count: usize) -> Vec<Self> {
+    /// Cuts the cores that this process may use into one group for each share.
+    pub fn cut(shares: &[u32]) -> Vec<Self> {
         let allowed = allowed_cores();
         // A container's quota can be less than the cores that it shows.
         let usable = std::thread::available_parallelism().map_or(1, usize::from);
-        let group = |ids: &[usize]| Self {
-            ids: ids.into(),
-            threads: (usable / count).max(1),
+        let count = shares.iter().sum::<u32>() as usize;
+        let mut equal = (0..count).map(|index| share(&allowed, index, count));
+        let group = |&size: &u32| Self {
+            ids: (&mut equal)
+                .take(size as usize)
+                .flatten()
+                .copied()
+                .collect(),
+            threads: (usable / count).max(1) * size as usize,
             idle_pools: Mutex::default(),
         };
-        (0..count)
-            .map(|index| group(share(&allowed, index, count)))
-            .collect()
+        shares.iter().map(group).collect()
     }
 
     pub fn threads(&self) -> usize {

@@ -15,8 +15,15 @@ const PROCESSOR: &str = "cpu";
 
 /// The cores, cut into `slices` devices.
 pub fn open(slices: u32) -> Vec<Box<dyn Backend>> {
-    let memory_bytes = memory::total_bytes() / u64::from(slices);
+    open_shares(&vec![1; slices as usize])
+}
+
+/// The cores and the memory, cut into one device for each share.
+pub fn open_shares(shares: &[u32]) -> Vec<Box<dyn Backend>> {
+    let slices = shares.len();
+    let bytes_per_share = memory::total_bytes() / u64::from(shares.iter().sum::<u32>());
     let device = |(number, cores): (u8, Cores)| {
+        let memory_bytes = bytes_per_share * u64::from(shares[usize::from(number)]);
         let mut uuid = *b"troika cpu group";
         // At the front, so that a short prefix tells groups apart.
         uuid[0] ^= number;
@@ -43,7 +50,7 @@ pub fn open(slices: u32) -> Vec<Box<dyn Backend>> {
             cores,
         }) as Box<dyn Backend>
     };
-    (0..).zip(Cores::cut(slices as usize)).map(device).collect()
+    (0..).zip(Cores::cut(shares)).map(device).collect()
 }
 
 struct Device {

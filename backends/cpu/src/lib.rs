@@ -17,4 +17,4 @@ mod progress;
 mod queue;
 mod word;
 
-pub use device::open;
+pub use device::{open, open_shares};

@@ -101,11 +101,11 @@ impl Context {
     pub fn open(
         gpu: Gpu,
         device: &str,
-        slice: Option<Resource>,
+        slice: Option<Vec<Resource>>,
         kind: ContextKind,
     ) -> Result<Self> {
         let (handle, kind) = match (slice, kind) {
-            (Some(group), _) => green(gpu, group)?,
+            (Some(groups), _) => green(gpu, groups)?,
             (None, ContextKind::Primary) => (primary(gpu)?, Kind::Primary),
             (None, ContextKind::Created) => (created(gpu)?, Kind::Created),
         };
@@ -126,10 +126,12 @@ impl Context {
     }
 }
 
-fn green(Gpu { api, ordinal }: Gpu, mut group: Resource) -> Result<(Handle, Kind)> {
-    // SAFETY: each pointer is to a handle, and `group` came from this GPU's split.
+fn green(Gpu { api, ordinal }: Gpu, mut groups: Vec<Resource>) -> Result<(Handle, Kind)> {
+    let count = groups.len() as u32;
+    // SAFETY: each pointer is to a handle, and the `count` groups came from this GPU's split.
     unsafe {
-        let described = output(|out| (api.cuDevResourceGenerateDesc)(out, &raw mut group, 1))?;
+        let described =
+            output(|out| (api.cuDevResourceGenerateDesc)(out, groups.as_mut_ptr(), count))?;
         let green =
             output(|out| (api.cuGreenCtxCreate)(out, described, ordinal, GREEN_DEFAULT_STREAM))?;
         Ok((

@@ -36,6 +36,11 @@ pub fn start(gpus: Gpus<'_>) -> Result<u32> {
 
 /// GPU `index` of `gpus`, whole or cut into `slices` devices.
 pub fn open(gpus: Gpus<'_>, index: u32, slices: u32) -> Result<Vec<Box<dyn Backend>>> {
+    open_shares(gpus, index, &vec![1; slices as usize])
+}
+
+/// GPU `index` of `gpus`, cut into one device for each share.
+pub fn open_shares(gpus: Gpus<'_>, index: u32, shares: &[u32]) -> Result<Vec<Box<dyn Backend>>> {
     let count = start(gpus)?;
     if index >= count {
         return Err(Code::INVALID_DEVICE.because(format!(
@@ -48,18 +53,21 @@ pub fn open(gpus: Gpus<'_>, index: u32, slices: u32) -> Result<Vec<Box<dyn Backe
         ordinal: index.cast_signed(),
     };
     let whole = gpu.identity()?;
-    if slices == 1 {
+    if shares.len() == 1 {
         return Ok(vec![Device::boxed(gpu, whole, None)]);
     }
-    let groups = slices::cut(gpu.api, gpu.ordinal, slices)?;
-    let devices = (0..).zip(groups).map(|(number, group)| {
-        let identity = slice_identity(&whole, number, slices, group.multiprocessors);
-        Device::boxed(gpu, identity, Some(group))
+    let mut groups = slices::cut(gpu.api, gpu.ordinal, shares.iter().sum())?.into_iter();
+    let devices = (0..).zip(shares).map(|(number, &share)| {
+        let slice: Vec<_> = (&mut groups).take(share as usize).collect();
+        let multiprocessors = slice.iter().map(|group| group.multiprocessors).sum();
+        let identity = slice_identity(&whole, number, shares, multiprocessors);
+        Device::boxed(gpu, identity, Some(slice))
     });
     Ok(devices.collect())
 }
 
-fn slice_identity(whole: &Identity, number: u8, count: u32, multiprocessors: u32) -> Identity {
+fn slice_identity(whole: &Identity, number: u8, shares: &[u32], multiprocessors: u32) -> Identity {
+    let count = shares.len();
     let mut identity = whole.clone();
     identity.id = format!("{}.{number}", whole.id);
     identity.name = format!("{} (slice {} of {count})", whole.name, number + 1);
@@ -67,7 +75,8 @@ fn slice_identity(whole: &Identity, number: u8, count: u32, multiprocessors: u32
     identity.uuid[0] ^= number + 1;
     // A PCI domain that no hardware is in, so that no slice is taken for another card.
     identity.pci[0] = (0x7c00 + (whole.pci[0] << 6) + i32::from(number)) & 0xffff;
-    identity.memory_bytes /= u64::from(count);
+    identity.memory_bytes /= u64::from(shares.iter().sum::<u32>());
+    identity.memory_bytes *= u64::from(shares[usize::from(number)]);
     identity.multiprocessors = multiprocessors;
     identity.speed.instructions_per_second *=
         f64::from(multiprocessors) / f64::from(whole.multiprocessors);
@@ -133,17 +142,17 @@ impl Gpu {
 struct Device {
     gpu: Gpu,
     identity: Identity,
-    slice: Option<Resource>,
+    slice: Option<Vec<Resource>>,
     is_whole: bool,
 }
 
 impl Device {
-    fn boxed(gpu: Gpu, identity: Identity, slice: Option<Resource>) -> Box<dyn Backend> {
+    fn boxed(gpu: Gpu, identity: Identity, slice: Option<Vec<Resource>>) -> Box<dyn Backend> {
         Box::new(Self {
             gpu,
             identity,
-            slice,
             is_whole: slice.is_none(),
+            slice,
         })
     }
 }
@@ -175,7 +184,7 @@ impl Backend for Device {
         Ok(Arc::new(Context::open(
             self.gpu,
             &self.identity.id,
-            self.slice,
+            self.slice.clone(),
             kind,
         )?))
     }

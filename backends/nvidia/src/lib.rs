@@ -17,6 +17,6 @@ mod slices;
 mod visible;
 mod words;
 
-pub use device::{driver_version, open, start};
+pub use device::{driver_version, open, open_shares, start};
 pub use management::Management;
 pub use visible::Gpus;

@@ -37,7 +37,7 @@ pub(crate) fn cut(api: &Api, gpu: i32, count: u32) -> Result<Vec<Resource>> {
         }
     }
     Err(Code::INVALID_DEVICE.because(format!(
-        "nvidia:{gpu} cannot cut its {} multiprocessors into {count} slices.\nAsk for fewer.",
+        "nvidia:{gpu} cannot cut its {} multiprocessors into {count} equal slices or shares.\nAsk for fewer.",
         all.multiprocessors
     )))
 }
