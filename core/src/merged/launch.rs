@@ -129,7 +129,7 @@ impl Merged {
         };
         let issue = || stream.in_order(issue);
         match self.workers.machine.verifies {
-            true => self.verified(stream, function, launch, split, issue),
+            true => self.verified(stream, function, launch, (split, &[]), issue),
             false => issue(),
         }
     }

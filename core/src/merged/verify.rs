@@ -1,6 +1,6 @@
 //! `--verify`: runs a split launch whole as well, and compares.
 
-use troika_partitioner::Split;
+use troika_partitioner::{Shared, Split};
 
 use super::Merged;
 use super::launch::Outcome;
@@ -15,7 +15,7 @@ impl Merged {
         _stream: &Stream,
         _function: &Function,
         _launch: &Launch<'_>,
-        _split: &Split,
+        (_split, _shared): (&Split, &[Shared]),
         issue: impl FnOnce() -> Result<Outcome<'a>>,
     ) -> Result<Outcome<'a>> {
         issue()
