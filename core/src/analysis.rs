@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use troika_partitioner::{LaunchShape, Reach};
 use troika_ptx::analysis::{Summary, summarize};
-use troika_ptx::{ImageError, ir};
+use troika_ptx::{ImageError, ir, rewrite};
 
 use crate::backend::{FunctionAttribute, Launch};
 use crate::merged::{Plan, Rewritten};
@@ -67,6 +67,8 @@ impl Function {
         if self.attribute(FunctionAttribute::PTX_VERSION) != Ok(ptx.target.sm as i32) {
             return Err("the kernel's machine code was not built from its PTX");
         }
+        let inlined = rewrite::inline_calls(&ptx, &self.name().to_string_lossy());
+        let ptx = inlined.map_or(ptx, Arc::new);
         let kernel = ptx.kernel(&self.name().to_string_lossy());
         Ok(Box::new(Readable {
             required_block: kernel.and_then(|(_, it)| Some(it.directive("reqntid")?.to_vec())),

@@ -1,7 +1,7 @@
 //! Joins modules into one, in which each name that they share has one definition.
 
 use std::collections::hash_map::Entry;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -191,7 +191,7 @@ pub fn link(inputs: &[Module]) -> Result<Module, LinkError> {
                 original: function.clone(),
                 relocations: Arc::clone(&relocations[home]),
             }));
-            function.body = OnceLock::new();
+            function.body = Arc::default();
         }
     }
     Ok(linked)

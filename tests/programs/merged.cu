@@ -1,6 +1,7 @@
 // Ordinary single-GPU code, chosen to get a wrong answer out of `--merge=always`. Every case is free
 // of races, so it also holds on NVIDIA's driver.
 #include "merged/addresses.h"
+#include "merged/calls.h"
 #include "merged/coherence.h"
 #include "merged/concurrency.h"
 #include "merged/grids.h"

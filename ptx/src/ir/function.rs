@@ -41,7 +41,8 @@ pub struct Function {
     pub directives: Vec<Directive>,
     pub line: u32,
     pub(crate) source: Option<Arc<dyn BodySource>>,
-    pub(crate) body: OnceLock<Result<Body, ParseError>>,
+    /// Shared with clones, so that a pass can copy a large module to change one function.
+    pub(crate) body: Arc<OnceLock<Result<Body, ParseError>>>,
 }
 
 impl Function {
@@ -66,7 +67,7 @@ impl Function {
     /// text is parsed against them.
     pub fn set_body(&mut self, body: Body) {
         self.source = None;
-        self.body = OnceLock::from(Ok(body));
+        self.body = Arc::new(OnceLock::from(Ok(body)));
     }
 
     /// The text of a function whose body cannot be read.
@@ -134,6 +135,15 @@ impl Body {
     pub fn instructions(&self) -> impl Iterator<Item = &Instruction> {
         self.statements
             .iter()
+            .filter_map(|statement| match statement {
+                Statement::Instruction(instruction) => Some(instruction),
+                _ => None,
+            })
+    }
+
+    pub(crate) fn instructions_mut(&mut self) -> impl Iterator<Item = &mut Instruction> {
+        self.statements
+            .iter_mut()
             .filter_map(|statement| match statement {
                 Statement::Instruction(instruction) => Some(instruction),
                 _ => None,

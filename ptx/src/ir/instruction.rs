@@ -106,6 +106,16 @@ impl Instruction {
         })
     }
 
+    /// Makes a floating-point `mul` round its product, which could otherwise become part of an `fma`.
+    pub(crate) fn forbid_fusing(&mut self) {
+        if self.opcode == Opcode::Mul
+            && self.ty().is_some_and(Type::is_float)
+            && self.rounding().is_none()
+        {
+            self.modifiers.insert(0, Modifier::Rounding(Rounding::Rn));
+        }
+    }
+
     /// The first `[address]` operand.
     pub fn address(&self) -> Option<Address> {
         self.operands.iter().find_map(|operand| match operand {

@@ -12,7 +12,7 @@ mod names;
 mod source;
 mod variable;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
@@ -28,7 +28,9 @@ use source::{FunctionText, ModuleText, Span};
 /// belongs to one function and is reported by [`Function::body`].
 pub fn parse(text: &str) -> std::result::Result<Module, ParseError> {
     let mut cursor = Cursor::new(text, 0, 1);
-    let (version, target) = header(&mut cursor)?;
+    let (version, mut target) = header(&mut cursor)?;
+    let debug = target.words.iter().any(|word| word == "debug");
+    target.words.retain(|word| word != "debug");
     if !cursor.eat_token(Token::Dot("address_size")) || cursor.token != Token::Int(64) {
         return cursor.error("only `.address_size 64` is supported; rebuild for a 64-bit host");
     }
@@ -60,6 +62,7 @@ pub fn parse(text: &str) -> std::result::Result<Module, ParseError> {
     let shared = Arc::new(ModuleText {
         text: text.into(),
         symbols,
+        debug,
     });
     for (id, span) in spans {
         let source = FunctionText {
@@ -92,7 +95,6 @@ fn header(cursor: &mut Cursor) -> Result<((u32, u32), Target)> {
     while cursor.eat(b',') {
         words.push(cursor.word()?.to_owned());
     }
-    words.retain(|word| word != "debug");
     let sm = words.iter().find_map(|word| {
         let number = word.strip_prefix("sm_").or(word.strip_prefix("compute_"))?;
         number.trim_end_matches(char::is_alphabetic).parse().ok()
@@ -203,7 +205,7 @@ impl TopLevel<'_> {
             directives: Vec::new(),
             line: start.line,
             source: None,
-            body: OnceLock::new(),
+            body: Arc::default(),
         };
         let signature = self.signature(&mut function);
         while !matches!(self.cursor.token, Token::Punct(b'{' | b';') | Token::End) {

@@ -1,7 +1,15 @@
-//! Rewrites a kernel so that it can run a part of its grid.
+//! Rewrites a kernel so that it can run a part of its grid, and so that the analysis sees all it does.
 
+mod frame;
 mod grid;
+mod inline;
+mod lift;
+mod promote;
 pub(crate) mod prune;
+mod splice;
+
+pub use inline::inline_calls;
+pub use lift::lift_variables;
 
 use crate::analysis::is_hint;
 use crate::ir::{Body, Function, Module, Operand, ParseError, Statement};

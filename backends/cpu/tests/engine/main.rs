@@ -6,6 +6,7 @@ mod guard;
 mod harness;
 mod instructions;
 mod loading;
+mod rewriting;
 #[cfg(target_arch = "x86_64")]
 mod rounding;
 mod threads;

@@ -1,0 +1,153 @@
+//! Turns the module variables that a kernel writes into pointer parameters.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::for_each_leaf;
+use super::prune::named_from;
+use crate::ir::{
+    Address, Base, Body, Datum, Flag, Instruction, Linkage, Modifier, Module, Opcode, Operand,
+    ParamId, RegisterId, Space, Statement, Symbol, Type, Variable, VariableId,
+};
+
+/// A copy of the module in which `kernel` finds the `.global` variables that it may write through
+/// 8-byte parameters after its own, and those variables' names in the same order. `None` if there
+/// are none.
+///
+/// A variable stays as it is if the kernel could also reach it in another way: through a function
+/// that it calls, or an address in an initialiser. So do managed and external variables, and those
+/// that start out holding addresses.
+pub fn lift_variables(module: &Module, kernel: &str) -> Option<(Module, Vec<String>)> {
+    let (id, function) = module.kernel(kernel)?;
+    let original = function.body().ok()?;
+    let mut lifted: Vec<_> = symbols_in(original)
+        .into_iter()
+        .filter_map(|symbol| match symbol {
+            Symbol::Variable(id) => Some(id),
+            _ => None,
+        })
+        .filter(|&id| is_plain(module.variable(id)) && may_write(original, Symbol::Variable(id)))
+        .collect();
+    if lifted.is_empty() {
+        return None;
+    }
+    let initialisers = module.variables.iter().chain(&original.variables);
+    let mut elsewhere: FxHashSet<_> = initialisers.flat_map(addresses_in).collect();
+    for symbol in named_from(module, id).ok()? {
+        if let Symbol::Function(callee) = symbol
+            && callee != id
+            && let Ok(body) = module.function(callee).body()
+        {
+            elsewhere.extend(symbols_in(body));
+            elsewhere.extend(body.variables.iter().flat_map(addresses_in));
+        }
+    }
+    lifted.retain(|&id| !elsewhere.contains(&Symbol::Variable(id)));
+    lifted.sort_unstable();
+    if lifted.is_empty() {
+        return None;
+    }
+
+    let mut copy = module.clone();
+    let kernel = &mut copy.functions[id.index()];
+    kernel.set_body(through_params(original, &lifted, function.params.len()));
+    for index in 0..lifted.len() {
+        let name = format!("{}_variable_{index}", kernel.name);
+        (kernel.params).push(Variable::scalar(name, Space::Param, Type::U64));
+    }
+    let names = lifted.iter().map(|&id| module.variable(id).name.clone());
+    Some((copy, names.collect()))
+}
+
+fn is_plain(variable: &Variable) -> bool {
+    variable.space == Space::Global
+        && !variable.managed
+        && variable.linkage != Linkage::Extern
+        && variable.size() > 0
+        && (variable.ty.is_integer() || variable.ty.is_float())
+        && addresses_in(variable).next().is_none()
+}
+
+fn addresses_in(variable: &Variable) -> impl Iterator<Item = Symbol> {
+    variable.init.iter().filter_map(|datum| match datum {
+        Datum::Address { symbol, .. } => Some(*symbol),
+        _ => None,
+    })
+}
+
+fn symbols_in(body: &Body) -> FxHashSet<Symbol> {
+    let mut symbols = FxHashSet::default();
+    for operand in body.instructions().flat_map(|it| &it.operands) {
+        operand.for_each_leaf(&mut |leaf| symbols.extend(leaf.symbol()));
+    }
+    symbols
+}
+
+/// Whether anything computed from the symbol's address goes anywhere but into the address of a load.
+fn may_write(body: &Body, symbol: Symbol) -> bool {
+    let mut derived = FxHashSet::<RegisterId>::default();
+    loop {
+        let known = derived.len();
+        for it in body.instructions() {
+            let mut uses = false;
+            for source in it.sources() {
+                source.for_each_leaf(&mut |leaf| uses |= leaf.symbol() == Some(symbol));
+                source.for_each_register(&mut |id| uses |= derived.contains(&id));
+            }
+            match it.opcode {
+                _ if !uses => {}
+                Opcode::Ld | Opcode::Ldu | Opcode::Setp | Opcode::Prefetch | Opcode::Prefetchu => {}
+                Opcode::Call => return true,
+                _ if it.address().is_some() => return true,
+                _ => it.for_each_written(|id| _ = derived.insert(id)),
+            }
+        }
+        if derived.len() == known {
+            return false;
+        }
+    }
+}
+
+fn through_params(original: &Body, lifted: &[VariableId], first_param: usize) -> Body {
+    let mut body = original.clone();
+    let mut prologue = Vec::new();
+    let mut next = body.registers.len() as u32;
+    let mut compute = |opcode, mut modifiers: Vec<Modifier>, sources: &[Operand]| {
+        let result = RegisterId(next);
+        next += 1;
+        modifiers.push(Modifier::Type(Type::U64));
+        let operands = [&[Operand::Register(result)], sources].concat();
+        prologue.push(Statement::Instruction(Instruction::new(
+            opcode, modifiers, operands,
+        )));
+        result
+    };
+    let mut bases = FxHashMap::default();
+    for (param, &id) in (first_param as u32..).zip(lifted) {
+        let param = Operand::Address(Address {
+            base: Base::Symbol(Symbol::Param(ParamId(param))),
+            offset: 0,
+        });
+        let generic = compute(Opcode::Ld, vec![Modifier::Space(Space::Param)], &[param]);
+        let to_global = vec![Modifier::Flag(Flag::To), Modifier::Space(Space::Global)];
+        let base = compute(Opcode::Cvta, to_global, &[Operand::Register(generic)]);
+        bases.insert(Symbol::Variable(id), base);
+    }
+    for_each_leaf(&mut body, |operand| {
+        let Some(&base) = operand.symbol().and_then(|symbol| bases.get(&symbol)) else {
+            return;
+        };
+        match operand {
+            Operand::Address(address) => address.base = Base::Register(base),
+            Operand::Symbol(_, offset) if *offset != 0 => {
+                let sources = [Operand::Register(base), Operand::Int(*offset)];
+                *operand = Operand::Register(compute(Opcode::Add, Vec::new(), &sources));
+            }
+            _ => *operand = Operand::Register(base),
+        }
+    });
+    while body.registers.len() < next as usize {
+        body.add_register(Type::B64);
+    }
+    body.statements.splice(0..0, prologue);
+    body
+}
