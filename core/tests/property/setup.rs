@@ -1,0 +1,107 @@
+//! The machine that a program runs on.
+
+use std::sync::Arc;
+
+use fastrand::Rng;
+use troika_core::backend::{Backend, GRANULE};
+use troika_core::{MergePolicy, Runtime, Settings};
+use troika_topology::{DeviceId, Topology};
+
+use crate::kernel::{one_in, pick};
+use crate::program::{Call, FIRST_VARIABLE, Memory, Program};
+use crate::simulator::{Device, World};
+
+const ROOMY: u64 = 1 << 30;
+
+#[derive(Debug)]
+pub struct Setup {
+    /// The multiprocessors and the memory of each device.
+    pub devices: Vec<(u32, u64)>,
+    /// The pairs of devices with a direct link. The others are staged.
+    links: Vec<(u8, u8)>,
+    merge: Option<MergePolicy>,
+    is_checked: bool,
+    verifies: bool,
+    /// For the order in which queues run.
+    seed: u64,
+    eagerness: u32,
+}
+
+impl Setup {
+    /// One device, in explicit mode.
+    pub fn single(random: &mut Rng) -> Self {
+        Self {
+            merge: None,
+            ..Self::merged(random, 1, None)
+        }
+    }
+
+    /// The devices have about `memory` bytes between them, or plenty.
+    pub fn merged(random: &mut Rng, count: u8, memory: Option<u64>) -> Self {
+        let (are_equal, direct_in_four) = (random.bool(), pick(random, &[0, 0, 2, 4, 4]));
+        let mut device = |nth| {
+            let multiprocessors = if are_equal { 2 } else { random.u32(1..6) };
+            let share = |total: u64| {
+                if nth == 0 {
+                    total
+                } else {
+                    random.u64(1..5) * GRANULE
+                }
+            };
+            (multiprocessors, memory.map_or(ROOMY, share))
+        };
+        let devices = (0..count).map(&mut device).collect();
+        let pairs = (0..count).flat_map(|b| (0..b).map(move |a| (a, b)));
+        Self {
+            devices,
+            links: pairs.filter(|_| random.u32(..4) < direct_in_four).collect(),
+            merge: Some([MergePolicy::Always, MergePolicy::Auto][usize::from(one_in(random, 4))]),
+            // The checked mode adds work, and with it edges that could hide a missing one.
+            is_checked: !one_in(random, 4),
+            verifies: memory.is_none() && one_in(random, 16),
+            seed: random.u64(..),
+            eagerness: pick(random, &[0, 0, 10, 40, 70]),
+        }
+    }
+
+    pub fn is_always(&self) -> bool {
+        self.merge == Some(MergePolicy::Always)
+    }
+
+    pub fn open(&self) -> (Runtime, Arc<World>) {
+        let world = World::new(self.seed, self.eagerness);
+        let devices = self
+            .devices
+            .iter()
+            .enumerate()
+            .map(|(index, &(weight, bytes))| {
+                Box::new(Device::new(&world, index, weight, bytes)) as Box<dyn Backend>
+            });
+        let mut topology = Topology::unlinked(self.devices.iter().map(|_| Default::default()));
+        (self.links.iter()).for_each(|&(a, b)| topology.link(DeviceId(a), DeviceId(b)));
+        let settings = Settings {
+            merge: self.merge,
+            checked: self.is_checked,
+            verify: self.verifies,
+            ..Settings::default()
+        };
+        (Runtime::new(devices.collect(), topology, &settings), world)
+    }
+}
+
+/// The most device memory that a program holds at once.
+pub fn peak_bytes(program: &Program) -> u64 {
+    let mut held = [0; FIRST_VARIABLE];
+    let totals = program.calls.iter().map(|call| {
+        if let Call::Allocate {
+            buffer,
+            bytes,
+            memory: Memory::Device { before, after },
+        } = *call
+        {
+            held[buffer] = (before + bytes + after).next_multiple_of(GRANULE);
+        }
+        held.iter().sum()
+    });
+    totals.max().unwrap_or(0)
+}

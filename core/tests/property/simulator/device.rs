@@ -1,0 +1,242 @@
+//! A simulated device, its contexts and their memory.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use troika_core::backend::{
+    self, Attribute, Backend, ContextKind, ContextSetting, Handle, Identity, JitOptions, Mapped,
+    QueueOptions, Users,
+};
+use troika_core::{Code, Image, Result, Speed};
+
+use super::World;
+use super::code::Module;
+use super::memory::ZONES;
+use super::queue::{Event, Queue};
+
+pub const CAPABILITY: u32 = 80;
+
+pub struct Device {
+    world: Arc<World>,
+    identity: Identity,
+}
+
+impl Device {
+    pub fn new(world: &Arc<World>, index: usize, multiprocessors: u32, memory_bytes: u64) -> Self {
+        let identity = Identity {
+            id: format!("simulated:{index}"),
+            processor: format!("simulated:{index}"),
+            backend: "simulated",
+            name: "Simulated".into(),
+            uuid: [index as u8; 16],
+            pci: [0, index as i32, 0],
+            memory_bytes,
+            multiprocessors,
+            compute_capability: CAPABILITY,
+            // So slow that `auto` finds the larger of the generated launches worth splitting.
+            speed: Speed {
+                instructions_per_second: 1e7 * f64::from(multiprocessors),
+                seconds_per_part: 5e-6,
+            },
+        };
+        let world = Arc::clone(world);
+        Self { world, identity }
+    }
+}
+
+fn index_of(identity: &Identity) -> usize {
+    identity.uuid[0].into()
+}
+
+impl Backend for Device {
+    fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    fn restate(&mut self, name: Option<&str>, memory_bytes: Option<u64>) {
+        self.identity.restate(name, memory_bytes);
+    }
+
+    fn attribute(&self, _attribute: Attribute) -> Result<i32> {
+        Err(Code::NOT_SUPPORTED.into())
+    }
+
+    fn can_access(&self, _peer: &Identity) -> bool {
+        true
+    }
+
+    fn open_context(&self, _kind: ContextKind) -> Result<Arc<dyn backend::Context>> {
+        Ok(Arc::new(Context {
+            world: Arc::clone(&self.world),
+            handle: Handle::unique(),
+            device: index_of(&self.identity),
+            speed: self.identity.speed,
+            queues: Mutex::default(),
+        }))
+    }
+
+    fn load_library(&self, _: &Arc<Image>, _: JitOptions) -> Result<Box<dyn backend::Library>> {
+        Err(Code::NOT_SUPPORTED.into())
+    }
+}
+
+struct Context {
+    world: Arc<World>,
+    handle: Handle,
+    device: usize,
+    speed: Speed,
+    queues: Mutex<Vec<usize>>,
+}
+
+impl Context {
+    fn allocate_on(&self, owner: Option<usize>, bytes: u64) -> Result<u64> {
+        Ok(self.world.0.lock().memory.allocate(owner, bytes))
+    }
+}
+
+impl backend::Context for Context {
+    fn handle(&self) -> Handle {
+        self.handle
+    }
+
+    fn activate(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn reset(&self) {}
+
+    fn synchronize(&self) -> Result<()> {
+        let mut queues = self.queues.lock().clone();
+        self.world.0.lock().random.shuffle(&mut queues);
+        (queues.into_iter()).try_for_each(|queue| self.world.wait_for(self.world.end_of(queue)))
+    }
+
+    fn setting(&self, _setting: ContextSetting) -> Result<u64> {
+        Ok(0)
+    }
+
+    fn set(&self, _setting: ContextSetting, _value: u64) -> Result<()> {
+        Ok(())
+    }
+
+    fn access_peer(&self, _peer: &dyn backend::Context, _enable: bool) -> Result<()> {
+        Err(Code::NOT_SUPPORTED.into())
+    }
+
+    fn memory(&self) -> &dyn backend::Memory {
+        self
+    }
+
+    fn priority_range(&self) -> Result<(i32, i32)> {
+        Ok((0, 0))
+    }
+
+    fn legacy_queue(&self) -> Result<Arc<dyn backend::Queue>> {
+        self.create_queue(QueueOptions::default())
+    }
+
+    fn create_queue(&self, _options: QueueOptions) -> Result<Arc<dyn backend::Queue>> {
+        let queues = &mut self.world.0.lock().queues;
+        let index = queues.len();
+        queues.push(super::Queue {
+            device: self.device,
+            instructions_per_second: self.speed.instructions_per_second,
+            waiting: Default::default(),
+            ends: Vec::new(),
+        });
+        self.queues.lock().push(index);
+        Ok(Arc::new(Queue {
+            world: Arc::clone(&self.world),
+            handle: Handle::unique(),
+            device: self.device,
+            index,
+        }))
+    }
+
+    fn create_event(&self, _flags: u32) -> Result<Arc<dyn backend::Event>> {
+        Ok(Arc::new(Event::new(&self.world, self.device)))
+    }
+
+    fn load_module(&self, image: &Arc<Image>, _: JitOptions) -> Result<Box<dyn backend::Module>> {
+        Ok(Box::new(Module::load(&self.world, self.device, image)))
+    }
+}
+
+impl backend::Memory for Context {
+    /// As on slices, only the runtime keeps a device to its share.
+    fn available(&self) -> Result<u64> {
+        self.world.check().map(|()| 1 << 40)
+    }
+
+    fn allocate(&self, bytes: u64) -> Result<u64> {
+        self.allocate_on(Some(self.device), bytes)
+    }
+
+    fn allocate_managed(&self, bytes: u64, _flags: u32) -> Result<u64> {
+        self.allocate_on(None, bytes)
+    }
+
+    fn free(&self, address: u64) -> Result<()> {
+        Code::INVALID_VALUE.unless(self.world.0.lock().memory.unmap(address))
+    }
+
+    fn allocate_host(&self, bytes: u64, _flags: u32) -> Result<u64> {
+        self.allocate_on(None, bytes)
+    }
+
+    fn free_host(&self, address: u64) -> Result<()> {
+        self.free(address)
+    }
+
+    fn register(&self, _range: Range<u64>, _flags: u32) -> Result<u64> {
+        Err(Code::NOT_SUPPORTED.into())
+    }
+
+    fn unregister(&self, _address: u64) -> Result<()> {
+        Err(Code::HOST_MEMORY_NOT_REGISTERED.into())
+    }
+
+    /// A mirror may lie below home's arena, or above it.
+    fn reserve(&self, bytes: u64) -> Result<u64> {
+        let mut state = self.world.0.lock();
+        let zone = state.random.usize(..ZONES);
+        Ok(state.memory.reserve(zone, bytes))
+    }
+
+    fn unreserve(&self, _range: Range<u64>) {}
+
+    fn create(&self, bytes: u64, _mapped: Mapped) -> Result<Box<dyn backend::Backing>> {
+        let store = self.world.0.lock().memory.create(Some(self.device), bytes);
+        let world = Arc::clone(&self.world);
+        Ok(Box::new(Backing { world, store }))
+    }
+}
+
+struct Backing {
+    world: Arc<World>,
+    store: usize,
+}
+
+impl backend::Backing for Backing {
+    fn map(&self, range: Range<u64>, offset: u64) -> Result<()> {
+        self.world.0.lock().memory.map(range, self.store, offset);
+        Ok(())
+    }
+
+    fn unmap(&self, range: Range<u64>) {
+        self.world.0.lock().memory.unmap(range.start);
+    }
+
+    fn grant(&self, range: Range<u64>, users: &Users<'_>) -> Result<()> {
+        let bits = |devices: &[&Identity]| devices.iter().map(|it| 1 << index_of(it)).sum();
+        let grants = [bits(&users.kernels), bits(&users.copies)];
+        self.world.0.lock().memory.grant(range.start, grants);
+        Ok(())
+    }
+
+    fn move_to_host(&mut self, _mappings: &[(Range<u64>, u64)]) -> Result<()> {
+        self.world.0.lock().memory.move_to_host(self.store);
+        Ok(())
+    }
+}

@@ -1,0 +1,196 @@
+//! A back end whose devices exist only as data.
+//!
+//! Each has its own memory. Queues run late, in a seeded order that keeps only what the back-end
+//! contract promises, so a transfer or an edge that the runtime leaves out changes the result.
+
+mod code;
+mod device;
+mod memory;
+mod queue;
+mod work;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+
+use fastrand::Rng;
+use parking_lot::Mutex;
+use troika_core::backend::HostCall;
+use troika_core::{Code, Result};
+
+pub use self::device::Device;
+use self::memory::{Memory, User};
+use self::work::Work;
+use crate::coverage::Coverage;
+use crate::interpreter::Fault;
+
+/// The moment when a queue has done its first `position` pieces of work.
+#[derive(Clone, Copy)]
+struct Point {
+    queue: usize,
+    position: usize,
+}
+
+struct Queue {
+    device: usize,
+    instructions_per_second: f64,
+    /// Each with the time when it was issued.
+    waiting: VecDeque<(Work, f64)>,
+    /// When each piece of finished work ended, in seconds.
+    ends: Vec<f64>,
+}
+
+/// All the devices of one run.
+pub struct World(Mutex<State>);
+
+struct State {
+    random: Rng,
+    /// How likely, in hundredths, work is to run when nothing waits for it.
+    eagerness: u32,
+    memory: Memory,
+    queues: Vec<Queue>,
+    /// The host's time.
+    now: f64,
+    fault: Option<Fault>,
+    coverage: Coverage,
+}
+
+impl World {
+    pub fn new(seed: u64, eagerness: u32) -> Arc<Self> {
+        Arc::new(Self(Mutex::new(State {
+            random: Rng::with_seed(seed),
+            eagerness,
+            memory: Memory::default(),
+            queues: Vec::new(),
+            now: 0.0,
+            fault: None,
+            coverage: Coverage::default(),
+        })))
+    }
+
+    /// Reads pinned or managed memory, as the host does: with no regard for any queue.
+    pub fn peek(&self, address: u64, into: &mut [u8]) {
+        let memory = &mut self.0.lock().memory;
+        memory.read(User::Host, address, into).unwrap();
+    }
+
+    pub fn poke(&self, address: u64, from: &[u8]) {
+        let memory = &mut self.0.lock().memory;
+        memory.write(User::Host, address, from).unwrap();
+    }
+
+    pub fn take_coverage(&self) -> Coverage {
+        std::mem::take(&mut self.0.lock().coverage)
+    }
+
+    /// The first fault of any device.
+    pub fn check(&self) -> Result<()> {
+        let fault = self.0.lock().fault.clone();
+        fault.map_or(Ok(()), |fault| Err(Code::ILLEGAL_ADDRESS.because(fault)))
+    }
+
+    fn end_of(&self, queue: usize) -> Point {
+        let state = &self.0.lock().queues[queue];
+        let position = state.ends.len() + state.waiting.len();
+        Point { queue, position }
+    }
+
+    fn issue(&self, queue: usize, work: Work) -> Result<()> {
+        {
+            let state = &mut *self.0.lock();
+            state.queues[queue].waiting.push_back((work, state.now));
+        }
+        self.wander();
+        self.check()
+    }
+
+    /// Perhaps runs some work that nobody waits for.
+    fn wander(&self) {
+        loop {
+            let mut state = self.0.lock();
+            if state.random.u32(..100) >= state.eagerness {
+                return;
+            }
+            let count = state.queues.len();
+            let queue = state.random.usize(..count);
+            drop(state);
+            self.advance(queue);
+        }
+    }
+
+    /// Runs the next work of a queue, or of the one that holds it up. False if there is none.
+    fn advance(&self, mut queue: usize) -> bool {
+        let mut state = self.0.lock();
+        loop {
+            match state.queues[queue].waiting.front() {
+                None => return false,
+                Some((Work::Hold(is_held), _)) if is_held.load(SeqCst) => return false,
+                Some((Work::Wait(point), _)) if !state.has_reached(*point) => queue = point.queue,
+                Some(_) => break,
+            }
+        }
+        let call = state.run_next(queue);
+        drop(state);
+        match call {
+            Some(HostCall::Callback(callback)) => callback(self.check()),
+            Some(HostCall::Function(..)) => panic!("the simulator calls no C functions"),
+            None => {}
+        }
+        true
+    }
+
+    /// Asking helps a little, so that a caller that polls sees the end.
+    fn poll(&self, point: Point) -> Result<bool> {
+        if !self.0.lock().has_reached(point) && self.0.lock().random.u32(..4) == 0 {
+            self.advance(point.queue);
+        }
+        let has_reached = self.0.lock().has_reached(point);
+        self.check().map(|()| has_reached)
+    }
+
+    fn wait_for(&self, point: Point) -> Result<()> {
+        while !self.0.lock().has_reached(point) {
+            let mut queues = 0..self.0.lock().queues.len();
+            // Only other work can release a queue that the host holds.
+            let has_moved = self.advance(point.queue) || queues.any(|queue| self.advance(queue));
+            assert!(has_moved, "the devices are deadlocked");
+            self.wander();
+        }
+        let mut state = self.0.lock();
+        state.now = state.now.max(state.time_of(point));
+        drop(state);
+        self.check()
+    }
+}
+
+impl State {
+    fn has_reached(&self, point: Point) -> bool {
+        self.queues[point.queue].ends.len() >= point.position
+    }
+
+    fn time_of(&self, point: Point) -> f64 {
+        let ends = &self.queues[point.queue].ends[..point.position];
+        ends.last().copied().unwrap_or(0.0)
+    }
+
+    /// Gives back a host call, which must be made with no lock held.
+    fn run_next(&mut self, index: usize) -> Option<HostCall> {
+        let queue = &mut self.queues[index];
+        let (work, issued) = queue.waiting.pop_front()?;
+        let (device, speed) = (queue.device, queue.instructions_per_second);
+        let mut end = queue.ends.last().map_or(issued, |last| last.max(issued));
+        match &work {
+            Work::Wait(point) => end = end.max(self.time_of(*point)),
+            _ if self.fault.is_some() => {}
+            _ => match work.run(&mut self.memory, device, speed) {
+                Ok(seconds) => end += seconds,
+                Err(fault) => self.fault = Some(format!("on device {device}, {fault}")),
+            },
+        }
+        self.queues[index].ends.push(end);
+        match work {
+            Work::Call(call) => Some(call),
+            _ => None,
+        }
+    }
+}

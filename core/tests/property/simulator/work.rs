@@ -1,0 +1,122 @@
+//! What a queue holds, and what it does to memory.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use troika_core::backend::{Copy, Fill, HostCall};
+use troika_core::{Extent, LaunchShape, Rows};
+
+use super::Point;
+use super::memory::{Memory, User, is_simulated};
+use crate::interpreter::{Atomic, Bus, Code, Fault, number};
+
+const LAUNCH_SECONDS: f64 = 2e-6;
+const BYTES_PER_SECOND: f64 = 1e10;
+const FUEL: u64 = 1 << 30;
+
+pub enum Work {
+    Launch(Run),
+    /// With the source's rows, if it is pageable.
+    Copy(Copy, Option<Vec<u8>>),
+    Fill(Fill),
+    Call(HostCall),
+    Record,
+    Wait(Point),
+    Hold(Arc<AtomicBool>),
+}
+
+pub struct Run {
+    pub code: Arc<Code>,
+    pub shape: LaunchShape,
+    pub params: Vec<u8>,
+}
+
+impl Work {
+    /// Gives the seconds that it took.
+    pub fn run(&self, memory: &mut Memory, device: usize, speed: f64) -> Result<f64, Fault> {
+        let user = User::Copy(device);
+        let extent = match self {
+            Self::Launch(run) => {
+                let user = User::Kernel(device);
+                let mut bus = DeviceBus { memory, user };
+                let instructions = (run.code.run(run.shape, &run.params, &mut bus, FUEL))
+                    .map_err(|fault| format!("`{}`, {fault}", run.code.name))?;
+                return Ok(LAUNCH_SECONDS + instructions as f64 / speed);
+            }
+            Self::Copy(copy, taken) => {
+                run_copy(memory, user, copy, taken.as_deref())
+                    .map_err(|fault| format!("{copy:x?}: {fault}"))?;
+                copy.extent
+            }
+            Self::Fill(fill) => {
+                let element = &fill.value.to_le_bytes()[..fill.element_bytes.into()];
+                let row = element.repeat(fill.extent.width as usize / element.len());
+                (starts(fill.to, fill.extent).try_for_each(|to| memory.write(user, to, &row)))
+                    .map_err(|fault| format!("{fill:x?}: {fault}"))?;
+                fill.extent
+            }
+            _ => return Ok(0.0),
+        };
+        Ok(extent.bytes() as f64 / BYTES_PER_SECOND)
+    }
+}
+
+fn starts(rows: Rows, extent: Extent) -> impl Iterator<Item = u64> {
+    (0..extent.height).map(move |row| rows.start + row * rows.pitch)
+}
+
+/// The rows of a copy's source, which is in the process's own memory.
+pub fn take_source(copy: &Copy) -> Vec<u8> {
+    let rows = starts(copy.from, copy.extent).map(|start| {
+        // SAFETY: the back-end contract says that a copy's addresses are valid.
+        unsafe { std::slice::from_raw_parts(start as *const u8, copy.extent.width as usize) }
+    });
+    rows.collect::<Vec<_>>().concat()
+}
+
+fn run_copy(
+    memory: &mut Memory,
+    user: User,
+    copy: &Copy,
+    taken: Option<&[u8]>,
+) -> Result<(), Fault> {
+    let width = copy.extent.width as usize;
+    let late = (taken.is_none() && !is_simulated(copy.from.start)).then(|| take_source(copy));
+    let mut taken = taken.or(late.as_deref()).map(|rows| rows.chunks(width));
+    for (from, to) in starts(copy.from, copy.extent).zip(starts(copy.to, copy.extent)) {
+        let row = taken.as_mut().and_then(Iterator::next);
+        // SAFETY: the back-end contract says that a copy's addresses are valid.
+        let pageable = || unsafe { std::slice::from_raw_parts_mut(to as *mut u8, width) };
+        match (row, is_simulated(to)) {
+            (None, true) => memory.copy(user, from, to, width)?,
+            (None, false) => memory.read(user, from, pageable())?,
+            (Some(row), true) => memory.write(user, to, row)?,
+            (Some(row), false) => pageable().copy_from_slice(row),
+        }
+    }
+    Ok(())
+}
+
+struct DeviceBus<'a> {
+    memory: &'a mut Memory,
+    user: User,
+}
+
+impl Bus for DeviceBus<'_> {
+    fn load(&mut self, address: u64, into: &mut [u8]) -> Result<(), Fault> {
+        into.copy_from_slice(self.memory.bytes(self.user, address, into.len())?);
+        Ok(())
+    }
+
+    fn store(&mut self, address: u64, from: &[u8]) -> Result<(), Fault> {
+        (self.memory.bytes(self.user, address, from.len())?).copy_from_slice(from);
+        Ok(())
+    }
+
+    fn atomic(&mut self, address: u64, atomic: Atomic, operand: u64) -> Result<u64, Fault> {
+        let bytes = atomic.ty.bytes() as usize;
+        let old = number(self.memory.bytes(self.user, address, bytes)?);
+        self.store(address, &atomic.apply(old, operand).to_le_bytes()[..bytes])?;
+        Ok(old)
+    }
+}
