@@ -1,6 +1,6 @@
 //! What is worked out once for a kernel: the summary of its accesses, and the plans made from it.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -9,7 +9,7 @@ use troika_ptx::analysis::{Summary, summarize};
 use troika_ptx::{ImageError, ir, rewrite};
 
 use crate::backend::{FunctionAttribute, Launch};
-use crate::merged::{Plan, Rewritten};
+use crate::merged::Kernel;
 use crate::{Function, PtxError};
 
 /// Plans kept for a kernel. A program that cycles through more replans them.
@@ -22,9 +22,8 @@ pub(crate) struct Readable {
     pub ptx: Arc<ir::Module>,
     pub summary: Summary,
     required_block: Option<Vec<u32>>,
-    pub splits: PlanCache<Plan>,
     pub reaches: PlanCache<Reach>,
-    pub rewritten: OnceLock<Option<Rewritten>>,
+    pub merged: Kernel,
 }
 
 impl Readable {
@@ -74,9 +73,8 @@ impl Function {
             required_block: kernel.and_then(|(_, it)| Some(it.directive("reqntid")?.to_vec())),
             summary: summarize(&ptx, &self.name().to_string_lossy()),
             ptx,
-            splits: PlanCache(Mutex::new(None)),
-            reaches: PlanCache(Mutex::new(None)),
-            rewritten: OnceLock::new(),
+            reaches: PlanCache::default(),
+            merged: Kernel::default(),
         }))
     }
 }
@@ -91,6 +89,12 @@ struct Plans<P> {
     generation: Generation,
     by_shape: FxHashMap<LaunchShape, FxHashMap<Box<[u8]>, Arc<P>>>,
     count: usize,
+}
+
+impl<P> Default for PlanCache<P> {
+    fn default() -> Self {
+        Self(Mutex::new(None))
+    }
 }
 
 impl<P> PlanCache<P> {

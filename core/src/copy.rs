@@ -31,7 +31,7 @@ pub enum Wait {
     AsCudaDoes,
 }
 
-enum Located {
+pub(crate) enum Located {
     Device(Arc<Context>),
     Pinned,
     Managed,
@@ -169,7 +169,9 @@ impl Stream {
             from: None,
             to: fill.to.region(fill.extent),
         };
-        self.submit(work, |queue| queue.fill(fill))?;
+        if !(self.merged.as_ref()).map_or(Ok(false), |it| it.fill_in_place(self, fill))? {
+            self.submit(work, |queue| queue.fill(fill))?;
+        }
         match (target, wait) {
             (Located::Pinned | Located::Managed, Wait::AsCudaDoes) => self.synchronize(),
             _ => self.finish_if_asked(&[fill.to], wait),
@@ -236,6 +238,11 @@ impl Stream {
         let crosses = from != to && source.owner().is_some() && target.owner().is_some();
         let mut arrival = None;
         for (index, copy) in copies.iter().enumerate() {
+            if let Some(merged) = &self.merged
+                && merged.copy_in_place(self, copy, [source, target])?
+            {
+                continue;
+            }
             let work = Work::Moves {
                 from: Some(copy.from.region(copy.extent)),
                 to: copy.to.region(copy.extent),

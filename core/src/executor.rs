@@ -8,12 +8,15 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use troika_partitioner::{Batch, Lane, Op, Place, Point, Rows, SLOT_BYTES, StreamId, Transfer};
+use troika_partitioner::{
+    Batch, Crossing, Filling, Lane, Op, Place, Point, Rows, SLOT_BYTES, StreamId, Transfer,
+};
 use troika_topology::{DeviceId, Route};
 
-use crate::backend::{Context, Copy, Event, Queue, QueueOptions};
+use crate::backend::{Context, Copy, Event, Fill, Queue, QueueOptions};
 use crate::event::NO_TIMING;
 use crate::machine::Machine;
+use crate::stopwatch::LinkTimes;
 use crate::transit::{Mark, Ring, Signal};
 use crate::{Code, Error, Result};
 
@@ -88,6 +91,8 @@ pub(crate) struct Executor {
     rings: FxHashMap<DeviceId, Ring>,
     /// When the crossing being issued is due, if its link is paced.
     arrival: Option<Signal>,
+    /// `None` if nobody wants to know the links' speeds.
+    pub link_times: Option<LinkTimes>,
 }
 
 impl Executor {
@@ -99,6 +104,7 @@ impl Executor {
             lent_ring: None,
             rings: FxHashMap::default(),
             arrival: None,
+            link_times: None,
         }
     }
 
@@ -190,11 +196,12 @@ impl Executor {
         self.run(batch, host, |_, _| Err(lost("a launch among copies")))
     }
 
+    /// `launch` issues the nodes that need a kernel or its module.
     pub fn run(
         &mut self,
         batch: &Batch,
         host: HostEnds,
-        mut launch_part: impl FnMut(DeviceId, &dyn Queue) -> Result<()>,
+        mut launch: impl FnMut(&Op, &dyn Queue) -> Result<()>,
     ) -> Result<()> {
         // Earlier work is marked first, so that waiting for it never means waiting for this batch.
         for step in batch.steps().filter(|step| step.node.op == Op::Retired) {
@@ -208,14 +215,17 @@ impl Executor {
                 self.mark_at(earlier)?.hold(&*queue, backend)?;
             }
             match &step.node.op {
-                Op::Part(device) => launch_part(*device, &*queue)?,
                 Op::Copy(transfer) => self.copy(&*queue, transfer, host)?,
+                Op::Fill(device, filling) => self.fill(&*queue, *device, filling)?,
                 Op::Marker | Op::Retired => {}
+                op => launch(op, &*queue)?,
             }
             let lane = self.lane(point.lane)?;
             lane.issued = point.position;
             // A query must find the event of a finished part done, not just recorded.
-            if step.awaited || matches!(point.lane, Lane::Compute(_)) {
+            // The next launch's halo must find that of a boundary, and not of the interior.
+            let is_piece = matches!(step.node.op, Op::Piece(..));
+            if step.awaited || is_piece || matches!(point.lane, Lane::Compute(_)) {
                 lane.mark(point.position)?;
             }
         }
@@ -236,17 +246,35 @@ impl Executor {
         if let Some(crossing) = transfer.departs {
             self.arrival = self.machine.depart(queue, crossing)?;
         }
-        queue.copy(&copy)?;
+        let crossing = match (from, to) {
+            (Place::Device(a, _), Place::Device(b, _)) if a != b => Some((a, b, Route::Direct)),
+            (Place::Slot(slot), Place::Device(b, _)) => Some((slot.source, b, Route::Staged)),
+            _ => None,
+        };
+        let bytes = extent.bytes();
+        match (crossing, &mut self.link_times) {
+            (Some((from, to, _)), Some(times)) => {
+                let place = (&*site(&self.sites, to)?.context, queue);
+                times.sample(Crossing { from, to, bytes }, place, || queue.copy(&copy))?;
+            }
+            _ => queue.copy(&copy)?,
+        }
         if let Some(arrival) = self.arrival.take_if(|_| transfer.arrives) {
             arrival.hold(queue)?;
         }
-        let route = match (from, to) {
-            (Place::Device(a, _), Place::Device(b, _)) if a != b => Route::Direct,
-            (Place::Slot(_), _) => Route::Staged,
-            _ => return Ok(()),
-        };
-        self.machine.counters.count_transfer(route, extent.bytes());
+        if let Some((.., route)) = crossing {
+            self.machine.counters.count_transfer(route, bytes);
+        }
         Ok(())
+    }
+
+    fn fill(&mut self, queue: &dyn Queue, device: DeviceId, filling: &Filling) -> Result<()> {
+        queue.fill(&Fill {
+            to: self.resolve(Place::Device(device, filling.to), filling.extent.width)?,
+            extent: filling.extent,
+            value: filling.value,
+            element_bytes: filling.element_bytes,
+        })
     }
 
     fn resolve(&mut self, place: Place, width: u64) -> Result<Rows> {

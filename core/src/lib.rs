@@ -28,6 +28,7 @@ mod peers;
 mod report;
 mod settings;
 mod signal;
+mod stopwatch;
 mod stream;
 mod transit;
 

@@ -9,18 +9,20 @@ use rustc_hash::FxHashMap;
 
 use crate::analysis::Analysis;
 use crate::backend::{self, FunctionAttribute, FunctionSetting, Handle, JitOptions, Variable};
+use crate::merged::Shadows;
 use crate::report::KernelCounters;
 use crate::{Allocation, Code, Context, Image, MemoryKind, Result};
 
 pub struct Module {
     context: Arc<Context>,
     image: Arc<Image>,
-    native: Box<dyn backend::Module>,
+    pub(crate) native: Box<dyn backend::Module>,
     functions: Mutex<FxHashMap<String, Arc<Function>>>,
     /// The variables whose addresses the program has asked for, with those that we listed.
     variables: Mutex<FxHashMap<String, Option<Arc<Allocation>>>>,
     /// Those listed from the start, since a kernel can hand out the address of any.
     listed: Vec<Arc<Allocation>>,
+    pub(crate) shadows: Shadows,
 }
 
 impl Context {
@@ -65,6 +67,7 @@ impl Module {
             native,
             functions: Mutex::default(),
             variables: Mutex::default(),
+            shadows: Shadows::default(),
         })
     }
 
@@ -125,6 +128,7 @@ impl Module {
 
 impl Drop for Module {
     fn drop(&mut self) {
+        self.shadows.release(&self.context);
         let variables = self.variables.get_mut();
         if !variables.is_empty() || !self.listed.is_empty() {
             // A queued copy may still use them. A fault is reported by other calls.

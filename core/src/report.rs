@@ -25,6 +25,8 @@ struct KernelReport {
     launches: u64,
     split_launches: u64,
     unsplit_reasons: BTreeMap<String, u64>,
+    /// Unsplit launches that ran on a device other than the first.
+    moved_launches: u64,
 }
 
 #[derive(Debug, Serialize)]
@@ -63,6 +65,7 @@ pub(crate) struct Counters {
 pub(crate) struct KernelCounters {
     launches: AtomicU64,
     split_launches: AtomicU64,
+    moved_launches: AtomicU64,
     unsplit_reasons: Mutex<BTreeMap<String, u64>>,
 }
 
@@ -74,6 +77,11 @@ impl KernelCounters {
     pub fn count_split(&self) {
         self.launches.fetch_add(1, Relaxed);
         self.split_launches.fetch_add(1, Relaxed);
+    }
+
+    pub fn count_moved(&self, reason: &str) {
+        self.moved_launches.fetch_add(1, Relaxed);
+        self.count_unsplit(reason);
     }
 
     pub fn count_unsplit(&self, reason: &str) {
@@ -106,6 +114,7 @@ impl Counters {
             name: name.clone(),
             launches: kernel.launches.load(Relaxed),
             split_launches: kernel.split_launches.load(Relaxed),
+            moved_launches: kernel.moved_launches.load(Relaxed),
             unsplit_reasons: kernel.unsplit_reasons.lock().clone(),
         });
         Report {

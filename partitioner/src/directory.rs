@@ -9,28 +9,42 @@ use crate::region::Region;
 
 /// A set of devices, never empty.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Holders(u64);
+pub(crate) struct Holders {
+    set: u64,
+    /// The last to write or fetch the bytes, and so the likeliest to want them next.
+    pub newest: DeviceId,
+}
 
 impl Holders {
-    pub fn only(device: DeviceId) -> Self {
-        Self(1 << device.0)
+    pub const fn only(device: DeviceId) -> Self {
+        Self {
+            set: 1 << device.0,
+            newest: device,
+        }
     }
 
     pub fn with(self, device: DeviceId) -> Self {
-        Self(self.0 | 1 << device.0)
+        Self {
+            set: self.set | 1 << device.0,
+            newest: device,
+        }
     }
 
     /// There must be another holder.
-    pub fn without(self, device: DeviceId) -> Self {
-        Self(self.0 & !(1 << device.0))
+    pub fn without(mut self, device: DeviceId) -> Self {
+        self.set &= !(1 << device.0);
+        if self.newest == device {
+            self.newest = DeviceId(self.set.trailing_zeros() as u8);
+        }
+        self
     }
 
     pub fn has(self, device: DeviceId) -> bool {
-        self.0 >> device.0 & 1 == 1
+        self.set >> device.0 & 1 == 1
     }
 
     pub fn iter(self) -> impl Iterator<Item = DeviceId> {
-        let highest = u64::BITS - self.0.leading_zeros();
+        let highest = u64::BITS - self.set.leading_zeros();
         DeviceId::first(highest as usize).filter(move |&device| self.has(device))
     }
 }
@@ -43,7 +57,7 @@ pub(crate) struct Directory {
     entries: BTreeMap<u64, (u64, Holders)>,
 }
 
-const HOME_ONLY: Holders = Holders(1 << DeviceId::HOME.0);
+const HOME_ONLY: Holders = Holders::only(DeviceId::HOME);
 
 impl Directory {
     /// The runs of `region` whose holders satisfy `wanted`, in order.
@@ -67,6 +81,12 @@ impl Directory {
         }
         visit(cursor..hull.end, HOME_ONLY);
         found
+    }
+
+    /// Whether no device but home holds anything in `range`.
+    pub fn is_home_only(&self, range: Range<u64>) -> bool {
+        let mut entries = self.entries.range(self.first_key(range.start)..range.end);
+        entries.next().is_none()
     }
 
     /// Makes `device` the only holder of `region`.

@@ -10,8 +10,9 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use troika_topology::DeviceId;
 
-use crate::hazards::{Access, History};
-use crate::transfer::Transfer;
+use crate::Method;
+use crate::hazards::{Access, History, Space};
+use crate::transfer::{Extent, Rows, Transfer};
 
 /// One of the program's streams.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -22,7 +23,7 @@ pub struct StreamId(pub u64);
 pub enum Lane {
     /// A stream that the program made.
     Program(StreamId),
-    /// Parts of launches on a device other than home.
+    /// Parts of launches on a device other than home, and the work around any device's parts.
     Compute(DeviceId),
     /// Copies into a device.
     Inbound(DeviceId),
@@ -47,6 +48,48 @@ pub enum Op {
     /// The device's part of a split launch.
     Part(DeviceId),
     Copy(Transfer),
+    /// One of the launches that make up the device's part, by its index.
+    Piece(DeviceId, usize),
+    Fill(DeviceId, Filling),
+    /// Folds another device's copy of a shared range into home's.
+    Combine(Combine),
+    /// Copies a constant of the launch, by its index, from the device's replica of its shadow to
+    /// the device's copy of the module.
+    Load(DeviceId, usize),
+}
+
+/// Rows that are set to one value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Filling {
+    pub to: Rows,
+    pub extent: Extent,
+    pub value: u32,
+    /// 1, 2 or 4.
+    pub element_bytes: u8,
+}
+
+/// Addresses on home, each of `bytes` bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Combine {
+    pub method: Method,
+    pub into: u64,
+    /// What the other device made of it.
+    pub theirs: u64,
+    /// What it held before the launch, for [`Method::Twin`].
+    pub twin: u64,
+    pub bytes: u64,
+}
+
+impl Filling {
+    pub(crate) fn add(
+        self,
+        graph: &mut DependencyGraph,
+        (device, lane): (DeviceId, Lane),
+        after: &[Point],
+    ) -> Point {
+        let written = Access::write(Space::Device(device), self.to.region(self.extent));
+        graph.add(lane, Op::Fill(device, self), &[written], after)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

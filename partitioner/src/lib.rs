@@ -14,10 +14,10 @@ mod region;
 mod split;
 mod transfer;
 
-pub use cost::{MergePolicy, Speed};
+pub use cost::{Capacity, Devices, Habit, Layout, MergePolicy, Schedule, Speed, Workload};
 pub use footprint::{Allocations, Footprint, LaunchShape};
-pub use graph::{Batch, Lane, Node, Op, Point, Step, StreamId};
-pub use merged::{MergedPlanner, Ticket};
+pub use graph::{Batch, Combine, Filling, Lane, Node, Op, Point, Step, StreamId};
+pub use merged::{Job, MergedPlanner, ModuleCopy, Move, Placed, Ticket, VariableUse};
 pub use peer::PeerPlanner;
 pub use reach::{Reach, Replica, Touch, plan_reach};
 pub use region::Region;

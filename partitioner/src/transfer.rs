@@ -46,6 +46,12 @@ pub struct Rows {
 }
 
 impl Rows {
+    /// The one row that is `range`.
+    pub(crate) fn of(range: &std::ops::Range<u64>) -> (Self, Extent) {
+        let (start, pitch) = (range.start, range.end - range.start);
+        (Self { start, pitch }, Extent::linear(pitch))
+    }
+
     pub fn region(self, extent: Extent) -> Region {
         Region::strided(self.start, extent.width, self.pitch, extent.height)
     }

@@ -186,6 +186,20 @@ impl Topology {
         self.limits.get(&(from, to)).copied()
     }
 
+    /// The speed that was measured on the route between two devices, if it was.
+    pub fn measured(&self, from: DeviceId, to: DeviceId) -> Option<Limit> {
+        let edge =
+            |from: Node, to: Node| self.graph[self.graph.find_edge(from.index(), to.index())?];
+        if self.route(from, to) == Route::Direct {
+            return edge(from.into(), to.into());
+        }
+        let (out, back) = (edge(from.into(), Node::Host)?, edge(Node::Host, to.into())?);
+        Some(Limit {
+            bytes_per_second: out.bytes_per_second.min(back.bytes_per_second),
+            latency: out.latency + back.latency,
+        })
+    }
+
     pub fn position(&self, device: DeviceId) -> &Position {
         &self.graph[Node::from(device).index()]
     }

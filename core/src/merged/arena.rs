@@ -67,6 +67,11 @@ impl Arena {
         self.generation
     }
 
+    /// The program's addresses, allocated or not.
+    pub fn addresses(&self) -> Range<u64> {
+        self.home.addresses()
+    }
+
     /// The allocation that holds `address`, or ends just before it.
     pub fn containing(&self, address: u64) -> Option<Range<u64>> {
         self.home.containing(address)

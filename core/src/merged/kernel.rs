@@ -1,160 +1,103 @@
-//! A kernel on the merged device: its plans and its rewritten copies.
+//! What the merged device keeps for a kernel, and one request to launch it.
 
-use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use troika_partitioner::{Allocations, Footprint, Split, plan_launch};
-use troika_ptx::rewrite;
+use smallvec::SmallVec;
+use troika_partitioner::{VariableUse, Workload};
+use troika_ptx::analysis::{Summary, summarize};
+use troika_ptx::{ir, rewrite};
 
-use super::arena::Arena;
-use super::memory::Needs;
+use super::Merged;
+use super::choice::Series;
+use super::plans::Plans;
+use super::rewritten::Rewritten;
 use super::workers::Workers;
-use crate::analysis::Readable;
-use crate::backend::{self, FunctionAttribute, FunctionSetting, JitOptions, Launch};
-use crate::{Function, Image, Module, Result};
+use crate::analysis::{PlanCache, Readable};
+use crate::backend::Launch;
+use crate::{Function, Module, Stream};
 
-/// What a plan depends on, besides the launch.
-pub(super) struct Memory<'a> {
-    pub arena: &'a Arena,
+/// What makes launches alike to the cost model: their size within a factor of four, and their axes.
+type Likeness = (u32, [bool; 3]);
+
+#[derive(Default)]
+pub(crate) struct Kernel {
+    lifted: OnceLock<Option<Lifted>>,
+    pub(super) plans: PlanCache<Plans>,
+    rewritten: OnceLock<Option<Rewritten>>,
+    series: Mutex<Vec<(Likeness, Arc<Mutex<Series>>)>>,
+}
+
+/// A kernel that writes module variables, changed to take the addresses of their shadows.
+struct Lifted {
+    ptx: ir::Module,
+    summary: Summary,
+    variables: Vec<VariableUse>,
+}
+
+pub(super) struct Request<'a> {
+    pub stream: &'a Stream,
+    pub function: &'a Function,
     pub module: &'a Module,
+    pub kernel: &'a Readable,
+    /// As the program made it.
+    pub launch: &'a Launch<'a>,
 }
 
-impl Allocations for Memory<'_> {
-    fn containing(&self, address: u64) -> Option<Range<u64>> {
-        self.arena.containing(address)
-    }
-
-    fn is_unseen_by_host(&self, variable: &str) -> bool {
-        !self.module.has_shown(variable)
-    }
-}
-
-pub(crate) struct Plan {
-    /// What the launch touches when it runs whole. `None` is anything.
-    pub whole: Option<Footprint>,
-    pub split: std::result::Result<Split, String>,
-    pub instructions: u64,
-    pub(super) needs: Needs,
-}
-
-/// The kernel for a part of a grid, on each device.
-pub(crate) struct Rewritten {
-    pub functions: Vec<Arc<dyn backend::Function>>,
-    max_threads: u64,
-    /// The original's settings that have been copied, and the shared memory that all then allow.
-    settings: Mutex<(Vec<(FunctionSetting, i32)>, u32)>,
-}
-
-impl Readable {
-    pub(super) fn plan(
-        &self,
-        launch: &Launch<'_>,
-        memory: &Memory<'_>,
-        workers: &Workers,
-    ) -> Arc<Plan> {
-        let generation = (memory.arena.generation(), memory.module.variables_seen());
-        self.splits.get(generation, launch, || {
-            self.plan_afresh(launch, memory, workers)
-        })
-    }
-
-    fn plan_afresh(&self, launch: &Launch<'_>, memory: &Memory<'_>, workers: &Workers) -> Plan {
-        let weights = workers
-            .iter()
-            .map(|(d, _)| workers.machine.identity(d).multiprocessors);
-        let weights: Vec<_> = weights.collect();
-        let plan = plan_launch(&self.summary, launch.shape, launch.params, memory, &weights);
-        let parts = plan.split.iter().flat_map(|split| &split.parts);
-        let needs = workers.iter().zip(parts).flat_map(|((device, _), part)| {
-            let regions = part.footprint.may_read.iter();
-            (regions.chain(&part.footprint.may_write)).map(move |&region| (device, region))
+impl Request<'_> {
+    /// Finds the variables that the kernel writes, on its first launch. It comes before all else here.
+    pub fn lift(&self, merged: &Arc<Merged>) {
+        self.kernel.merged.lifted.get_or_init(|| {
+            let name = self.function.name().to_string_lossy();
+            let (ptx, names) = rewrite::lift_variables(&self.kernel.ptx, &name)?;
+            let shadowed = |name: &String| self.module.shadowed(name, merged);
+            Some(Lifted {
+                variables: names.iter().map(shadowed).collect::<Option<_>>()?,
+                summary: summarize(&ptx, &name),
+                ptx,
+            })
         });
-        Plan {
-            needs: Needs::new(needs),
-            // A launch can be refused after home has been readied for it, so
-            // nothing is taken to be overwritten.
-            whole: plan.whole.map(|whole| Footprint {
-                must_write: Vec::new(),
-                ..whole
-            }),
-            split: plan.split.map_err(|reason| reason.to_string()),
-            instructions: plan.instructions,
+    }
+
+    fn lifted(&self) -> Option<&Lifted> {
+        self.kernel.merged.lifted.get()?.as_ref()
+    }
+
+    /// Of the kernel that parts run.
+    pub fn summary(&self) -> &Summary {
+        self.lifted().map_or(&self.kernel.summary, |it| &it.summary)
+    }
+
+    pub fn written_variables(&self) -> &[VariableUse] {
+        self.lifted().map_or(&[], |it| &it.variables)
+    }
+
+    /// The arguments of the kernel that [`Self::summary`] describes.
+    pub fn params(&self) -> SmallVec<[u8; 256]> {
+        let mut params = SmallVec::from_slice(&self.launch.params[..self.function.param_bytes()]);
+        for variable in self.written_variables() {
+            params.resize(params.len().next_multiple_of(8), 0);
+            params.extend_from_slice(&variable.shadow.to_ne_bytes());
         }
+        params
     }
 
     /// Compiles on first use. `None` if a device cannot.
-    pub(super) fn rewritten(&self, function: &Function, workers: &Workers) -> Option<&Rewritten> {
-        let compile = || {
-            let name = function.name().to_string_lossy();
-            let image = Image::from_ptx(&rewrite::for_part(&self.ptx, &name).ok()?);
-            Rewritten::load(&image, &name, function, workers).ok()
-        };
-        self.rewritten.get_or_init(compile).as_ref()
-    }
-}
-
-impl Rewritten {
-    fn load(
-        image: &Arc<Image>,
-        name: &str,
-        original: &Function,
-        workers: &Workers,
-    ) -> Result<Self> {
-        let functions = workers
-            .iter()
-            .map(|(_, context)| {
-                context
-                    .load_module(image, JitOptions::default())?
-                    .function(name)
-            })
-            .collect::<Result<Vec<_>>>()?;
-        let limit = |attribute| least(attribute, original, &functions);
-        Ok(Self {
-            max_threads: limit(FunctionAttribute::MAX_THREADS_PER_BLOCK)?.into(),
-            settings: Mutex::new((
-                Vec::new(),
-                limit(FunctionAttribute::MAX_DYNAMIC_SHARED_BYTES)?,
-            )),
-            functions,
-        })
+    pub fn rewritten(&self, workers: &Workers) -> Option<&Rewritten> {
+        let ptx = self.lifted().map_or(&*self.kernel.ptx, |it| &it.ptx);
+        let compile = || Rewritten::compile(ptx, self.function, workers);
+        self.kernel.merged.rewritten.get_or_init(compile).as_ref()
     }
 
-    /// Brings the copies' settings up to date, and tells whether all of them,
-    /// and the original, accept the launch.
-    pub fn accepts(&self, original: &Function, launch: &Launch<'_>) -> Result<bool> {
-        let (copied, max_shared) = &mut *self.settings.lock();
-        let settings = original.settings.lock();
-        if *copied != *settings {
-            for function in &self.functions {
-                for &(setting, value) in settings.iter() {
-                    function.set(setting, value)?;
-                }
-            }
-            *max_shared = least(
-                FunctionAttribute::MAX_DYNAMIC_SHARED_BYTES,
-                original,
-                &self.functions,
-            )?;
-            copied.clone_from(&settings);
-        }
-        let has_clusters = copied.iter().any(|&(setting, value)| {
-            let width = FunctionSetting::Attribute(FunctionAttribute::REQUIRED_CLUSTER_WIDTH);
-            setting == width && value != 0
+    pub fn series(&self, work: &Workload) -> Arc<Mutex<Series>> {
+        let size = work.instructions.max(1).ilog2() / 2;
+        let likeness = (size, work.grid.map(|blocks| blocks > 1));
+        let mut all = self.kernel.merged.series.lock();
+        let index = all.iter().position(|it| it.0 == likeness);
+        let index = index.unwrap_or_else(|| {
+            all.push((likeness, Arc::default()));
+            all.len() - 1
         });
-        Ok(!has_clusters
-            && launch.threads_per_block() <= self.max_threads
-            && launch.shared_bytes <= *max_shared)
+        Arc::clone(&all[index].1)
     }
-}
-
-fn least(
-    attribute: FunctionAttribute,
-    original: &Function,
-    copies: &[Arc<dyn backend::Function>],
-) -> Result<u32> {
-    let mut all = copies.iter().chain([&original.native]);
-    all.try_fold(u32::MAX, |least, function| {
-        Ok(least.min(function.attribute(attribute)?.max(0) as u32))
-    })
 }

@@ -2,13 +2,21 @@
 
 mod arena;
 mod checked;
+mod choice;
+mod combine;
+mod issue;
 mod kernel;
 mod launch;
 mod memory;
+mod moves;
+mod plans;
+mod rewritten;
+mod variables;
 mod verify;
 mod workers;
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
@@ -16,19 +24,26 @@ use rustc_hash::FxHashMap;
 use troika_partitioner::{Batch, Footprint, Lane, MergePolicy, MergedPlanner, StreamId};
 
 use self::arena::Arena;
-pub(crate) use self::kernel::{Plan, Rewritten};
+use self::choice::Model;
+use self::combine::Combiners;
+pub(crate) use self::kernel::Kernel;
+pub(crate) use self::variables::Shadows;
 use self::workers::Workers;
 use crate::backend::{ContextSetting, Event, Queue};
 use crate::event::NO_TIMING;
 use crate::executor::{Executor, HostEnds};
+use crate::stopwatch::LinkTimes;
 use crate::stream::{Effect, Work};
 use crate::{Context, Error, Result, Stream};
 
 const ONE_DEVICE: &str = "there is only one device";
 const SEVERAL_CONTEXTS: &str = "the program has several contexts";
 
+/// Its locks are taken in the order of its fields.
 pub(crate) struct Merged {
     policy: MergePolicy,
+    model: Mutex<Model>,
+    combiners: Combiners,
     state: Mutex<State>,
     /// `None` if nothing was ever going to be split.
     arena: Option<Mutex<Arena>>,
@@ -42,6 +57,10 @@ struct State {
     executor: Executor,
     /// For each stream, the end of its last work that may wait for later work.
     gates: FxHashMap<StreamId, Arc<dyn Event>>,
+    /// Where home combines what several parts wrote.
+    scratch: Range<u64>,
+    /// Counts the moments when all devices had to come equally far.
+    levellings: u64,
     /// Why everything now runs on home for good, unplanned.
     home_only: Option<&'static str>,
     /// A batch failed half way, so the directory no longer tells the truth.
@@ -95,8 +114,15 @@ impl Merged {
             let offset = arena.as_ref().map_or(0, |arena| arena.offset(device));
             executor.add_device(device, context, offset);
         }
+        executor.link_times = Some(LinkTimes::default());
+        let mut planner = MergedPlanner::new(machine.topology.clone());
+        if machine.is_checked {
+            planner.poison_stale_replicas();
+        }
         let state = State {
-            planner: MergedPlanner::new(machine.topology.clone()),
+            planner,
+            scratch: 0..0,
+            levellings: 0,
             executor,
             gates: FxHashMap::default(),
             home_only,
@@ -104,6 +130,8 @@ impl Merged {
         };
         Ok(Some(Arc::new(Self {
             policy,
+            model: Mutex::new(Model::new(&workers)),
+            combiners: Combiners::default(),
             state: Mutex::new(state),
             arena: arena.map(Mutex::new),
             workers,
@@ -159,6 +187,7 @@ impl Merged {
                 let batch = state.planner.join(stream.id, streams);
                 state.run(&batch)?;
             }
+            state.levellings += u64::from(matches!(work, Work::Opaque(_)));
             let (ticket, batch) = state.planner.begin_on_home(stream.id, &footprint(work));
             state.run(&batch)?;
             ticket
@@ -200,6 +229,7 @@ impl Merged {
     pub fn last_parts(&self, stream: &Stream) -> Result<Vec<Arc<dyn Event>>> {
         let streams = covered_ids(stream);
         let mut state = self.lock()?;
+        state.levellings += 1;
         let points = state.planner.last_parts(&streams).into_iter();
         points.map(|point| state.executor.event_at(point)).collect()
     }
@@ -217,7 +247,9 @@ impl Merged {
     pub fn synchronize(&self) -> Result<()> {
         let results = self.workers.mirrors().map(|mirror| mirror.synchronize());
         let finished = results.fold(Ok(()), Result::and);
-        self.lock()?.keep_fault(finished)
+        let mut state = self.lock()?;
+        state.levellings += 1;
+        state.keep_fault(finished)
     }
 
     /// Gives the other devices a setting that home has taken.

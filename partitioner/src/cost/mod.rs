@@ -1,7 +1,17 @@
-//! Whether a launch that can be split is worth splitting.
+//! The cost model: where a launch runs fastest, from measured times and links.
+
+mod devices;
+mod habit;
+mod links;
+mod schedule;
 
 use std::fmt;
 use std::str::FromStr;
+
+pub use devices::{Capacity, Devices, Workload};
+pub use habit::{Habit, Layout};
+pub(crate) use links::{Links, Traffic};
+pub use schedule::Schedule;
 
 /// The `--merge` option.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,23 +1,31 @@
 //! Plans work on the merged device: fetches what is stale, and orders it all.
 
+mod coherence;
+mod launch;
+mod moves;
+mod rectangles;
+mod shared;
+mod variables;
+
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use troika_topology::{DeviceId, Topology};
 
+pub use self::launch::Job;
+pub use self::moves::{Move, Placed};
+use self::variables::Shadow;
+pub use self::variables::{ModuleCopy, VariableUse};
+use crate::cost::Links;
 use crate::directory::{Directory, Holders};
 use crate::graph::{Batch, DependencyGraph, Lane, Op, Point, StreamId};
 use crate::hazards::{Access, Space};
 use crate::region::Region;
-use crate::transfer::{Extent, Router, Rows};
+use crate::transfer::{Crossing, Router};
 use crate::{Footprint, Part};
 
 const HOME: DeviceId = DeviceId::HOME;
-
-/// Rows further apart are separate copies. A gap this wide can hold a granule
-/// that a mirror does not back, and a driver may refuse a copy that spans one.
-const WIDEST_GAP: u64 = 2 << 20;
 
 type Accesses = SmallVec<[Access; 8]>;
 
@@ -31,10 +39,19 @@ pub struct Ticket {
 
 #[derive(Debug, Default)]
 struct StreamState {
-    /// The stream's last part on each device but home.
+    /// The stream's last work on each compute lane.
     parts: SmallVec<[Point; 4]>,
     /// Its last event, which parts elsewhere must not overtake.
     fence: Option<Point>,
+}
+
+impl StreamState {
+    fn extend_to(&mut self, point: Point) {
+        if matches!(point.lane, Lane::Compute(_)) {
+            self.parts.retain(|earlier| earlier.lane != point.lane);
+            self.parts.push(point);
+        }
+    }
 }
 
 /// The directory and the graph of one merged device.
@@ -51,11 +68,16 @@ pub struct MergedPlanner {
     streams: FxHashMap<StreamId, StreamState>,
     open: Vec<(u64, Accesses)>,
     tickets: u64,
+    shadows: Vec<Shadow>,
+    links: Links,
+    gathering_seconds: f64,
+    poisons: bool,
 }
 
 impl MergedPlanner {
     pub fn new(topology: Topology) -> Self {
         Self {
+            links: Links::new(&topology),
             topology,
             directory: Directory::default(),
             graph: DependencyGraph::default(),
@@ -63,56 +85,55 @@ impl MergedPlanner {
             streams: FxHashMap::default(),
             open: Vec::new(),
             tickets: 0,
+            shadows: Vec::new(),
+            gathering_seconds: 0.0,
+            poisons: false,
         }
+    }
+
+    /// From now on, overwrites each replica that goes stale, so that a read of one shows.
+    pub fn poison_stale_replicas(&mut self) {
+        self.poisons = true;
     }
 
     /// Plans a split launch, whose part `i` runs on device `i`.
     pub fn split(&mut self, stream: StreamId, parts: &[Part]) -> Batch {
-        let devices = || DeviceId::first(parts.len()).zip(parts);
-        for (device, part) in devices() {
-            self.fetch(device, &part.footprint);
-        }
-        let state = self.streams.entry(stream).or_default();
-        for (device, part) in devices() {
-            let lane = match device {
-                HOME => Lane::Program(stream),
-                _ => Lane::Compute(device),
-            };
-            let accesses = accesses(device, &part.footprint);
-            let after = state.fence.as_slice();
-            let point = self.graph.add(lane, Op::Part(device), &accesses, after);
-            if device != HOME {
-                state.parts.retain(|earlier| earlier.lane != lane);
-                state.parts.push(point);
-            }
-            for &region in &part.footprint.may_write {
-                self.directory.write(region, device);
-            }
-        }
-        self.graph.take_batch()
+        self.launch(stream, &Job::of(parts), 0)
     }
 
-    /// Whether work that is still being issued may write what `parts` touch.
+    /// Whether work that is still being issued conflicts with `parts`.
     /// Nothing can wait for such work yet, so its bytes must not leave home.
     pub fn must_stay_home(&self, parts: &[Part]) -> bool {
-        let open = self.open.iter().flat_map(|(_, accesses)| accesses);
-        open.filter(|access| access.writes).any(|written| {
-            let mut touched = parts
-                .iter()
-                .flat_map(|part| accesses(HOME, &part.footprint));
-            touched.any(|access| access.conflicts(written))
-        })
+        self.must_run_on_home(&Job::of(parts))
+    }
+
+    fn meets_open_work(&self, footprint: &Footprint) -> bool {
+        let touched = accesses(HOME, footprint);
+        let mut open = self.open.iter().flat_map(|(_, accesses)| accesses);
+        open.any(|open| touched.iter().any(|access| access.conflicts(open)))
+    }
+
+    /// Takes account of how long a copy between two devices took.
+    pub fn time_link(&mut self, crossing: Crossing, seconds: f64) {
+        self.links.observe(crossing, seconds);
+    }
+
+    /// The predicted time of all the copies that work on home has needed so far.
+    pub fn gathering_seconds(&self) -> f64 {
+        self.gathering_seconds
     }
 
     /// Readies home for work that the caller will issue on `stream` itself,
     /// holding no lock.
     pub fn begin_on_home(&mut self, stream: StreamId, footprint: &Footprint) -> (Ticket, Batch) {
+        self.gathering_seconds += self.price_on(HOME, footprint);
+        self.restore_variables(footprint);
         self.fetch(HOME, footprint);
         let accesses = accesses(HOME, footprint);
         self.graph
             .add_waiting(Lane::Program(stream), Op::Marker, &accesses, &[]);
         for &region in &footprint.may_write {
-            self.directory.write(region, HOME);
+            self.overwrite(region, HOME);
         }
         self.tickets += 1;
         self.open.push((self.tickets, accesses));
@@ -137,6 +158,7 @@ impl MergedPlanner {
 
     /// Brings every byte's current value to home.
     pub fn gather(&mut self) -> Batch {
+        self.restore_variables(&Footprint::everything());
         self.fetch(HOME, &Footprint::everything());
         self.graph.take_batch()
     }
@@ -167,6 +189,7 @@ impl MergedPlanner {
 
     /// Forgets the replicas of memory that is being freed.
     pub fn free(&mut self, range: Range<u64>) {
+        self.shadows.retain(|it| !range.contains(&it.address()));
         self.directory.write(Region::contiguous(range), HOME);
     }
 
@@ -189,48 +212,6 @@ impl MergedPlanner {
         self.streams.remove(&stream);
         self.graph.remove_lane(Lane::Program(stream));
     }
-
-    /// Copies to `device` what it lacks of may-read, and of may-write less must-write.
-    fn fetch(&mut self, device: DeviceId, footprint: &Footprint) {
-        for &region in &footprint.may_read {
-            self.fetch_except(device, region, &[]);
-        }
-        for &region in &footprint.may_write {
-            self.fetch_except(device, region, &footprint.must_write);
-        }
-    }
-
-    fn fetch_except(&mut self, device: DeviceId, region: Region, overwritten: &[Region]) {
-        let mut stale = self
-            .directory
-            .select(region, |holders| !holders.has(device));
-        for hole in overwritten {
-            stale = stale
-                .into_iter()
-                .flat_map(|(run, holders)| outside(run, hole).map(move |rest| (rest, holders)))
-                .collect();
-        }
-        let mut runs = Vec::with_capacity(stale.len());
-        for (run, holders) in stale {
-            runs.push((self.nearest(holders, device), run.clone()));
-            self.directory.set(run, holders.with(device));
-        }
-        runs.sort_by_key(|(source, run)| (*source, run.start));
-        for group in runs.chunk_by(|a, b| a.0 == b.0) {
-            let source = group[0].0;
-            let route = self.topology.route(source, device);
-            for (rows, extent) in as_rows(group.iter().map(|(_, run)| run.clone())) {
-                let (from, to) = ((source, rows), (device, rows));
-                self.router
-                    .add(&mut self.graph, route, from, to, extent, &[]);
-            }
-        }
-    }
-
-    fn nearest(&self, holders: Holders, target: DeviceId) -> DeviceId {
-        let route = |&source: &DeviceId| self.topology.route(source, target);
-        holders.iter().min_by_key(route).unwrap_or(HOME)
-    }
 }
 
 impl Footprint {
@@ -251,45 +232,10 @@ fn accesses(device: DeviceId, footprint: &Footprint) -> Accesses {
     reads.chain(writes).collect()
 }
 
-/// What is left of `range` without the bytes of `hole`.
-fn outside(range: Range<u64>, hole: &Region) -> impl Iterator<Item = Range<u64>> + use<> {
-    let mut cursor = range.start;
-    hole.runs_within(range.clone())
-        .chain(std::iter::once(range.end..range.end))
-        .map(move |gap| std::mem::replace(&mut cursor, gap.end)..gap.start)
-        .filter(|rest| !rest.is_empty())
-}
-
-/// Groups ascending runs into as few 2D copies as one pass finds.
-fn as_rows(runs: impl Iterator<Item = Range<u64>>) -> Vec<(Rows, Extent)> {
-    let mut joined: Vec<Range<u64>> = Vec::new();
-    for run in runs {
-        match joined.last_mut() {
-            Some(last) if last.end == run.start => last.end = run.end,
-            _ => joined.push(run),
-        }
+/// Where a stream's launches and fills run on `device`.
+fn compute_lane(stream: StreamId, device: DeviceId) -> Lane {
+    match device {
+        HOME => Lane::Program(stream),
+        _ => Lane::Compute(device),
     }
-    let mut copies: Vec<(Rows, Extent)> = Vec::new();
-    for Range { start, end } in joined {
-        let width = end - start;
-        match copies.last_mut() {
-            Some((rows, extent))
-                if extent.width == width
-                    && start - (rows.start + rows.pitch * (extent.height - 1))
-                        < width + WIDEST_GAP
-                    && (extent.height == 1 || start == rows.start + rows.pitch * extent.height) =>
-            {
-                rows.pitch = (start - rows.start) / extent.height;
-                extent.height += 1;
-            }
-            _ => copies.push((
-                Rows {
-                    start,
-                    pitch: width,
-                },
-                Extent::linear(width),
-            )),
-        }
-    }
-    copies
 }

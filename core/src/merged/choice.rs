@@ -1,0 +1,263 @@
+//! Asks the cost model where a launch should run, and tells it how long launches took.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+use troika_partitioner::{Capacity, Devices, Habit, Layout, MergePolicy, Schedule, Workload};
+use troika_topology::DeviceId;
+
+use super::arena::Arena;
+use super::kernel::Request;
+use super::plans::{Placement, Plans};
+use super::workers::Workers;
+use super::{Merged, State};
+use crate::Result;
+use crate::backend::{LaunchAttribute, Queue};
+use crate::stopwatch::Stopwatch;
+
+/// Launches that may be timed at once.
+const MOST_SAMPLES: usize = 16;
+
+/// Of short launches in an unchanged layout, one in this many is timed.
+const SAMPLING_PERIOD: u32 = 64;
+
+pub(super) struct Model {
+    pub devices: Devices,
+    schedule: Schedule,
+    /// The state's count, when the schedule last heard of it.
+    levellings: u64,
+    split_launches: u64,
+    samples: VecDeque<Sample>,
+}
+
+/// Launches of one kernel that are about the same size.
+#[derive(Default)]
+pub(super) struct Series {
+    habit: Habit,
+    /// The last launch's layout, and how many before it had the same.
+    run: Option<(Layout, u32)>,
+    /// The planner's gathering seconds and the model's split launches, at the last launch.
+    totals: Option<(f64, u64)>,
+}
+
+/// Why a launch is not split, which a plan may hold.
+pub(super) type Reason<'a> = &'a str;
+
+pub(super) enum Choice<'a> {
+    Split(Arc<Placement>),
+    Moved(Arc<Placement>, Reason<'a>),
+    Home(Reason<'a>),
+}
+
+/// A launch that is being timed.
+pub(super) struct Sample {
+    series: Arc<Mutex<Series>>,
+    layout: Layout,
+    work: Workload,
+    /// Each launch that it is made of, with its device and blocks.
+    launches: Vec<(DeviceId, u64, Stopwatch)>,
+}
+
+impl Sample {
+    /// Issues one of the launches that make up `sample`, if there is one.
+    pub fn time(
+        sample: Option<&mut Self>,
+        (workers, device, queue): (&Workers, DeviceId, &dyn Queue),
+        blocks: [u32; 3],
+        launch: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let Some(sample) = sample.filter(|_| !queue.is_capturing()) else {
+            return launch();
+        };
+        let stopwatch = Stopwatch::around((&**workers.get(device), queue), launch)?;
+        let blocks = blocks.map(u64::from).iter().product();
+        sample.launches.push((device, blocks, stopwatch));
+        Ok(())
+    }
+
+    /// Each device's blocks and seconds.
+    fn by_device(&self) -> Option<SmallVec<[(u64, f64); 8]>> {
+        let devices = self.launches.chunk_by(|a, b| a.0 == b.0);
+        let total = |launches: &[(DeviceId, u64, Stopwatch)]| {
+            let add = |sum: (u64, f64), it: &(_, u64, Stopwatch)| {
+                Some((sum.0 + it.1, sum.1 + it.2.seconds()?))
+            };
+            launches.iter().try_fold((0, 0.0), add)
+        };
+        devices.map(total).collect()
+    }
+}
+
+impl Model {
+    pub fn new(workers: &Workers) -> Self {
+        let capacity = |(device, _)| {
+            let identity = workers.machine.identity(device);
+            Capacity {
+                speed: identity.speed,
+                multiprocessors: identity.multiprocessors,
+                memory_bytes: identity.memory_bytes,
+            }
+        };
+        Self {
+            devices: Devices::new(workers.iter().map(capacity).collect()),
+            schedule: Schedule::default(),
+            levellings: 0,
+            split_launches: 0,
+            samples: VecDeque::new(),
+        }
+    }
+
+    pub fn await_sample(&mut self, sample: Sample) {
+        if !sample.launches.is_empty() {
+            self.samples.push_back(sample);
+        }
+    }
+
+    /// Takes account of the launches that have finished.
+    pub fn collect_samples(&mut self, policy: MergePolicy) {
+        let is_over = |sample: &Sample| !sample.launches.iter().any(|it| it.2.is_running());
+        while self.samples.front().is_some_and(is_over)
+            && let Some(sample) = self.samples.pop_front()
+        {
+            let Some(parts) = sample.by_device() else {
+                continue;
+            };
+            let slowest = parts.iter().map(|part| part.1).fold(0.0, f64::max);
+            let habit = &mut sample.series.lock().habit;
+            habit.observe(&self.devices, sample.layout, &sample.work, slowest);
+            // `always` cuts a launch the same way in every run.
+            if policy == MergePolicy::Auto {
+                self.devices.observe(&parts);
+            }
+        }
+    }
+
+    /// Takes account of the copies that have finished, and of waits for all devices.
+    fn catch_up(&mut self, state: &mut State) {
+        while let Some(times) = &mut state.executor.link_times
+            && let Some((crossing, seconds)) = times.take_finished()
+        {
+            state.planner.time_link(crossing, seconds);
+        }
+        if std::mem::replace(&mut self.levellings, state.levellings) != state.levellings {
+            self.schedule.level();
+        }
+    }
+
+    /// A sample to fill, if this launch is to be timed. The first of a layout is not: it loads code.
+    fn sample(&self, plans: &Plans, series: &mut Series, layout: Layout) -> Option<Sample> {
+        let run = series.run.filter(|run| run.0 == layout);
+        let earlier = run.map_or(0, |run| run.1.wrapping_add(1));
+        series.run = Some((layout, earlier));
+        let seconds = series.habit.whole_seconds(&self.devices, &plans.work);
+        let is_long = seconds > 50.0 * self.devices.overhead() * layout.devices as f64;
+        let is_due = earlier > 0 && (is_long || earlier <= 3 || earlier % SAMPLING_PERIOD == 0);
+        (is_due && self.samples.len() < MOST_SAMPLES).then(|| Sample {
+            series: Arc::clone(&plans.series),
+            layout,
+            work: plans.work,
+            launches: Vec::new(),
+        })
+    }
+}
+
+/// All that choosing looks at.
+pub(super) struct Chooser<'a, 'p> {
+    pub merged: &'a Merged,
+    pub arena: &'a Mutex<Arena>,
+    pub model: &'a mut Model,
+    pub request: &'a Request<'a>,
+    pub plans: &'p Plans,
+}
+
+impl<'p> Chooser<'_, 'p> {
+    pub fn choose(mut self) -> Result<(Choice<'p>, Option<Sample>)> {
+        let plans = self.plans;
+        let series = &mut *plans.series.lock();
+        let mut state = self.merged.lock()?;
+        self.model.catch_up(&mut state);
+        let attributes = self.request.launch.attributes;
+        let obstacle = match attributes.iter().all(LaunchAttribute::is_hint) {
+            true => state.obstacle(),
+            false => Some("the launch is cooperative, or has clusters or events of its own"),
+        };
+        let own_reason = plans.split.as_ref().err().map(String::as_str);
+        if let Some(obstacle) = obstacle {
+            return Ok((Choice::Home(own_reason.unwrap_or(obstacle)), None));
+        }
+        let split = match own_reason {
+            Some(reason) => Err(reason),
+            None => self.choose_layout(series, &state),
+        };
+        let (choice, layout) = match split {
+            Ok((placement, layout)) => {
+                self.model.split_launches += 1;
+                self.model.schedule.level();
+                (Choice::Split(placement), layout)
+            }
+            // It may be waiting for a later launch, which must not queue behind it.
+            Err(reason) if self.request.kernel.summary.may_poll() => {
+                return Ok((Choice::Home(reason), None));
+            }
+            Err(reason) => match self.choose_device(series, &state) {
+                Some(placement) => return Ok((Choice::Moved(placement, reason), None)),
+                None => (Choice::Home(reason), Layout::WHOLE),
+            },
+        };
+        let is_known = plans.on_home.is_some();
+        let sample = is_known.then(|| self.model.sample(plans, series, layout));
+        Ok((choice, sample.flatten()))
+    }
+
+    fn choose_layout(
+        &self,
+        series: &mut Series,
+        state: &State,
+    ) -> std::result::Result<(Arc<Placement>, Layout), Reason<'p>> {
+        let (plans, devices) = (self.plans, &self.model.devices);
+        let placed = |layout| plans.in_layout(layout, self.request, self.arena, devices);
+        let layout = match self.merged.policy {
+            MergePolicy::Always => Layout::across(devices.weights().len()),
+            MergePolicy::Auto => {
+                let now = (state.planner.gathering_seconds(), self.model.split_launches);
+                let then = series.totals.replace(now).unwrap_or(now);
+                let aftermath = (now.0 - then.0) / (now.1 - then.1).max(1) as f64;
+                let price = |layout| match layout {
+                    Layout::WHOLE => self.price_on_home(state),
+                    _ => Some(state.planner.price(&placed(layout)?.job(&[]))),
+                };
+                (series.habit).choose(devices, (&plans.work, plans.axis), aftermath, price)
+            }
+        };
+        match (layout != Layout::WHOLE).then(|| placed(layout)).flatten() {
+            Some(placement) => Ok((placement, layout)),
+            None if series.habit.is_large_enough(devices, &plans.work) => {
+                Err("moving its data would cost more than splitting gains")
+            }
+            None => Err("the launch is too small to gain"),
+        }
+    }
+
+    /// For a launch that runs whole. `None` is home.
+    fn choose_device(&mut self, series: &Series, state: &State) -> Option<Arc<Placement>> {
+        let plans = self.plans;
+        let on_home = plans.on_home.as_ref()?;
+        let Model {
+            devices, schedule, ..
+        } = &mut *self.model;
+        let seconds = series.habit.whole_seconds(devices, &plans.work);
+        let moved = |device: DeviceId| plans.moved.get(device.index().checked_sub(1)?);
+        let price = |device| match device {
+            DeviceId::HOME => Some(state.planner.price_on(device, on_home)),
+            _ => Some(state.planner.price(&moved(device)?.job(&[]))),
+        };
+        let stream = self.request.stream.id;
+        moved(schedule.place(devices, stream, (&plans.work, seconds), on_home, price)).cloned()
+    }
+
+    fn price_on_home(&self, state: &State) -> Option<f64> {
+        Some((state.planner).price_on(DeviceId::HOME, self.plans.on_home.as_ref()?))
+    }
+}

@@ -1,0 +1,156 @@
+//! The kernels with which home folds in another device's copy of a shared range, and their memory.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use troika_partitioner::{Combine, LaunchShape, Method};
+use troika_ptx::ir;
+
+use super::Merged;
+use crate::backend::{self, Context, JitOptions, Launch, Queue};
+use crate::{Image, Result};
+
+const THREADS: u32 = 256;
+
+/// Enough for most programs' flags and bins, so that it seldom has to grow.
+const LEAST_SCRATCH: u64 = 64 << 10;
+
+pub(super) struct Combiner {
+    pub method: Method,
+    function: Arc<dyn backend::Function>,
+}
+
+#[derive(Default)]
+pub(super) struct Combiners(Mutex<Vec<Arc<Combiner>>>);
+
+impl Combiners {
+    /// Compiles on first use, for the target of `kernel`, which has the method's instruction.
+    pub fn get(
+        &self,
+        method: Method,
+        kernel: &ir::Module,
+        home: &Arc<dyn Context>,
+    ) -> Result<Arc<Combiner>> {
+        if let Some(known) = self.0.lock().iter().find(|it| it.method == method) {
+            return Ok(Arc::clone(known));
+        }
+        let image = Image::owned(source(method, kernel).into_bytes());
+        let module = home.load_module(&image, JitOptions::default())?;
+        let function = module.function("troika_combine")?;
+        let combiner = Arc::new(Combiner { method, function });
+        self.0.lock().push(Arc::clone(&combiner));
+        Ok(combiner)
+    }
+}
+
+impl Combiner {
+    pub fn launch(&self, combine: &Combine, queue: &dyn Queue) -> Result<()> {
+        let elements = combine.bytes / u64::from(element_bytes(self.method));
+        let words = [combine.into, combine.theirs, combine.twin, combine.bytes];
+        let launch = Launch {
+            shape: LaunchShape {
+                grid: [elements.div_ceil(THREADS.into()) as u32, 1, 1],
+                block: [THREADS, 1, 1],
+            },
+            shared_bytes: 0,
+            attributes: &[],
+            params: &words.map(u64::to_ne_bytes).concat(),
+        };
+        queue.launch(&*self.function, &launch)
+    }
+}
+
+fn element_bytes(method: Method) -> u32 {
+    match method {
+        Method::Twin { element_bytes } => element_bytes,
+        Method::Private(reduction) => reduction.bytes(),
+    }
+}
+
+/// A thread for each element, which does nothing if the other device left the element alone.
+fn source(method: Method, kernel: &ir::Module) -> String {
+    let bytes = element_bytes(method);
+    let (memory, register) = ((8 * bytes).min(64), (8 * bytes).clamp(16, 64));
+    let body = match method {
+        // Atomic, since a kernel in another of the program's streams may be adding to it too.
+        Method::Private(reduction) => format!(
+            "ld.global.b{memory} %v0, [%theirs];
+            setp.ne.b{register} %changed, %v0, {identity:#x};
+            @%changed {fold} [%into], %v0;",
+            identity = reduction.identity(),
+            fold = reduction.instruction(),
+        ),
+        Method::Twin { element_bytes: 16 } => "ld.global.v2.b64 {%v0, %v1}, [%theirs];
+            ld.global.v2.b64 {%v2, %v3}, [%twin];
+            xor.b64 %v2, %v2, %v0;
+            xor.b64 %v3, %v3, %v1;
+            or.b64 %v2, %v2, %v3;
+            setp.ne.b64 %changed, %v2, 0;
+            @%changed st.global.v2.b64 [%into], {%v0, %v1};"
+            .to_owned(),
+        Method::Twin { .. } => format!(
+            "ld.global.u{memory} %v0, [%theirs];
+            ld.global.u{memory} %v1, [%twin];
+            setp.ne.b{register} %changed, %v0, %v1;
+            @%changed st.global.u{memory} [%into], %v0;"
+        ),
+    };
+    let ((major, minor), sm) = (kernel.version, kernel.target.sm);
+    format!(
+        ".version {major}.{minor}
+        .target sm_{sm}
+        .address_size 64
+        .visible .entry troika_combine(
+            .param .u64 into, .param .u64 theirs, .param .u64 twin, .param .u64 bytes)
+        {{
+            .reg .pred %outside, %changed;
+            .reg .b32 %block, %thread, %index;
+            .reg .b64 %into, %theirs, %twin, %bytes, %offset;
+            .reg .b{register} %v<4>;
+            mov.u32 %block, %ctaid.x;
+            mov.u32 %thread, %tid.x;
+            mad.lo.u32 %index, %block, {THREADS}, %thread;
+            mul.wide.u32 %offset, %index, {bytes};
+            ld.param.u64 %bytes, [bytes];
+            setp.ge.u64 %outside, %offset, %bytes;
+            @%outside bra DONE;
+            ld.param.u64 %into, [into];
+            ld.param.u64 %theirs, [theirs];
+            ld.param.u64 %twin, [twin];
+            add.u64 %into, %into, %offset;
+            add.u64 %theirs, %theirs, %offset;
+            add.u64 %twin, %twin, %offset;
+            {body}
+        DONE:
+            ret;
+        }}\n\0"
+    )
+}
+
+impl Merged {
+    /// Makes the state's scratch memory at least `bytes` long, for good, and tells whether it could.
+    pub(super) fn reserve_scratch(&self, bytes: u64) -> Result<bool> {
+        let length = |range: &std::ops::Range<u64>| range.end - range.start;
+        if bytes == 0 || bytes <= length(&self.lock()?.scratch) {
+            return Ok(true);
+        }
+        // With some to spare, so that ranges which grow a little at a time do not replace it each time.
+        let bytes = (bytes + bytes / 8).max(LEAST_SCRATCH);
+        let Ok(start) = self.allocate_own(bytes) else {
+            return Ok(false);
+        };
+        let mut spare = start..start + bytes;
+        let mut state = self.lock()?;
+        if length(&state.scratch) < bytes {
+            std::mem::swap(&mut state.scratch, &mut spare);
+        }
+        let users: Vec<_> = (state.executor.own_queues().map(|it| Arc::clone(it.1))).collect();
+        drop(state);
+        if !spare.is_empty() {
+            // Our own queues are never behind a gate.
+            users.iter().try_for_each(|queue| queue.synchronize())?;
+            self.free(spare.start);
+        }
+        Ok(true)
+    }
+}

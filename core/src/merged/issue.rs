@@ -1,0 +1,233 @@
+//! Issues a launch that runs on devices other than home, in whole or in part.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+use troika_partitioner::{
+    Extent, Footprint, Job, LaunchShape, ModuleCopy, Op, Part, Rows, VariableUse,
+};
+use troika_topology::DeviceId;
+
+use super::Merged;
+use super::choice::Sample;
+use super::combine::Combiner;
+use super::kernel::Request;
+use super::launch::Outcome;
+use super::memory::Needs;
+use super::plans::Placement;
+use super::rewritten::Rewritten;
+use crate::backend::{Copy, Launch, Queue};
+use crate::executor::HostEnds;
+use crate::launch::rebase;
+use crate::{Code, Result};
+
+const NO_ROOM: &str = "a device has no room for its share of the data";
+
+/// What a placement needs besides the rewritten kernel.
+pub(super) struct Equipment {
+    /// The constants, then the variables that the kernel writes.
+    variables: Vec<VariableUse>,
+    /// Each constant's address in each device's copy of the module.
+    copies: Vec<Vec<u64>>,
+    combiners: Vec<Arc<Combiner>>,
+    /// What turns one of the program's addresses into each device's, wrapping.
+    offsets: Vec<u64>,
+    needs: Needs,
+}
+
+impl Merged {
+    /// The caller holds no lock, and is not issuing work.
+    pub(super) fn run_away(
+        self: &Arc<Self>,
+        request: &Request<'_>,
+        placement: &Placement,
+        sample: Option<&mut Sample>,
+    ) -> Result<Outcome<'static>> {
+        use Outcome::Whole;
+
+        let Request {
+            stream,
+            function,
+            launch,
+            ..
+        } = *request;
+        let Some(rewritten) = request.rewritten(&self.workers) else {
+            return Ok(Whole("the rewritten kernel does not compile"));
+        };
+        if !request.kernel.allows_block(launch) || rewritten.accepts(function, launch) != Ok(true) {
+            return Ok(Whole(
+                "the rewritten kernel does not accept the launch's configuration",
+            ));
+        }
+        let equip = || self.equip(request, placement, rewritten);
+        let Some(equipment) = placement.equipment.get_or_init(equip) else {
+            return Ok(Whole(
+                "its variables or combining kernels could not be put on every device",
+            ));
+        };
+        let job = placement.job(&equipment.variables);
+        if !self.reserve_scratch(job.scratch_bytes())? || !self.make_room(&equipment.needs)? {
+            return Ok(Whole(NO_ROOM));
+        }
+        let mut issuer = Issuer {
+            merged: self,
+            request,
+            placement,
+            rewritten,
+            equipment,
+            sample,
+        };
+        let mut issue = || stream.in_order(|| issuer.issue(&job));
+        match self.workers.machine.verifies && job.parts.len() > 1 {
+            true => self.verified(
+                stream,
+                function,
+                launch,
+                (&placement.split, job.shared),
+                issue,
+            ),
+            false => issue(),
+        }
+    }
+
+    fn equip(
+        self: &Arc<Self>,
+        request: &Request<'_>,
+        placement: &Placement,
+        rewritten: &Rewritten,
+    ) -> Option<Equipment> {
+        let (mut variables, mut copies) = (Vec::new(), Vec::new());
+        for name in &placement.constants {
+            let mut variable = request.module.shadowed(name, self)?;
+            let bytes = variable.original.end - variable.original.start;
+            let in_copies = rewritten.modules.iter().map(|module| {
+                let copy = module.variable(name).ok().filter(|it| it.bytes == bytes)?;
+                Some(copy.address)
+            });
+            let addresses = in_copies.collect::<Option<Vec<_>>>()?;
+            variable.copy = Some(ModuleCopy {
+                id: rewritten.id,
+                address_on_home: addresses[0],
+            });
+            variables.push(variable);
+            copies.push(addresses);
+        }
+        variables.extend_from_slice(request.written_variables());
+        let combiners = placement.shared.iter().map(|shared| {
+            (self.combiners).get(shared.method, &request.kernel.ptx, self.workers.home())
+        });
+        let combiners = combiners.collect::<Result<_>>().ok()?;
+        let arena = self.arena.as_ref()?.lock();
+        Some(Equipment {
+            offsets: self.workers.iter().map(|it| arena.offset(it.0)).collect(),
+            needs: Needs::new(placement.job(&variables).regions()),
+            variables,
+            copies,
+            combiners,
+        })
+    }
+}
+
+struct Issuer<'a> {
+    merged: &'a Merged,
+    request: &'a Request<'a>,
+    placement: &'a Placement,
+    rewritten: &'a Rewritten,
+    equipment: &'a Equipment,
+    sample: Option<&'a mut Sample>,
+}
+
+impl Issuer<'_> {
+    fn issue(&mut self, job: &Job<'_>) -> Result<Outcome<'static>> {
+        let mut state = self.merged.lock()?;
+        if let Some(reason) = state.obstacle() {
+            return Ok(Outcome::Whole(reason));
+        }
+        if state.planner.must_run_on_home(job) {
+            let reason = "another thread is issuing work on the same memory";
+            return Ok(Outcome::Whole(reason));
+        }
+        if !self.merged.has_room(&mut state, &self.equipment.needs) {
+            return Ok(Outcome::Whole(NO_ROOM));
+        }
+        let scratch = state.scratch.start;
+        let batch = state.planner.launch(self.request.stream.id, job, scratch);
+        let issue_node = |op: &Op, queue: &dyn Queue| self.issue_node(job, op, queue);
+        let issued = state.executor.run(&batch, HostEnds::default(), issue_node);
+        state.keep_fault(issued).map(|()| Outcome::Split)
+    }
+
+    fn issue_node(&mut self, job: &Job<'_>, op: &Op, queue: &dyn Queue) -> Result<()> {
+        match *op {
+            Op::Part(device) => {
+                let part = &job.parts[device.index() - job.first_device.index()];
+                self.launch(job, part, device, queue)
+            }
+            Op::Piece(device, index) => {
+                self.launch(job, &job.pieces_on(device)[index], device, queue)
+            }
+            Op::Load(device, index) => self.load(index, device, queue),
+            Op::Combine(combine) => {
+                let mut combiners = self.equipment.combiners.iter();
+                let combiner = combiners.find(|it| it.method == combine.method);
+                combiner.ok_or(Code::UNKNOWN)?.launch(&combine, queue)
+            }
+            _ => Err(Code::UNKNOWN.into()),
+        }
+    }
+
+    /// Launches a device's blocks, with the pointers moved to its mirror.
+    fn launch(
+        &mut self,
+        job: &Job<'_>,
+        part: &Part,
+        device: DeviceId,
+        queue: &dyn Queue,
+    ) -> Result<()> {
+        let whole = self.request.launch;
+        let function = &*self.rewritten.functions[device.index()];
+        let layout = function.params();
+        let mut params: SmallVec<_> = self.request.params();
+        params.resize(layout.last().map_or(0, |last| last.end), 0);
+        let offset = self.equipment.offsets[device.index()];
+        rebase(&mut params, &self.placement.split.pointer_offsets, offset);
+        let appended = part.first_block.into_iter().chain(whole.shape.grid);
+        for (slot, value) in layout.iter().rev().zip(appended.rev()) {
+            params[slot.clone()].copy_from_slice(&value.to_ne_bytes());
+        }
+        let launch = Launch {
+            shape: LaunchShape {
+                grid: part.blocks,
+                block: whole.shape.block,
+            },
+            shared_bytes: whole.shared_bytes,
+            attributes: &[],
+            params: &params,
+        };
+        let with_shares = (!job.shared.is_empty()).then(|| {
+            let mut footprint: Footprint = part.footprint.clone();
+            footprint.may_write.extend(job.shares_of(device));
+            footprint
+        });
+        let bounds = (device, with_shares.as_ref().unwrap_or(&part.footprint));
+        let issue = || self.merged.launch_within(bounds, queue, function, &launch);
+        let place = (&*self.merged.workers, device, queue);
+        Sample::time(self.sample.as_deref_mut(), place, part.blocks, issue)
+    }
+
+    fn load(&self, constant: usize, device: DeviceId, queue: &dyn Queue) -> Result<()> {
+        let VariableUse {
+            original, shadow, ..
+        } = &self.equipment.variables[constant];
+        let pitch = original.end - original.start;
+        let from = shadow.wrapping_add(self.equipment.offsets[device.index()]);
+        let to = self.equipment.copies[constant][device.index()];
+        queue.copy(&Copy {
+            from: Rows { start: from, pitch },
+            to: Rows { start: to, pitch },
+            extent: Extent::linear(pitch),
+            from_pageable: false,
+            to_pageable: false,
+        })
+    }
+}

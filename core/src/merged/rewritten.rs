@@ -1,0 +1,94 @@
+//! The copies of a kernel that run parts of its grid, one on each device.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+use troika_ptx::{ir, rewrite};
+
+use super::workers::Workers;
+use crate::backend::{self, FunctionAttribute, FunctionSetting, JitOptions, Launch};
+use crate::{Function, Image, Result};
+
+pub(super) struct Rewritten {
+    /// No other has the same.
+    pub id: u64,
+    pub functions: Vec<Arc<dyn backend::Function>>,
+    pub modules: Vec<Box<dyn backend::Module>>,
+    max_threads: u64,
+    /// The original's settings that have been copied, and the shared memory that all then allow.
+    settings: Mutex<(Vec<(FunctionSetting, i32)>, u32)>,
+}
+
+impl Rewritten {
+    /// `None` if a device cannot compile it.
+    pub fn compile(ptx: &ir::Module, original: &Function, workers: &Workers) -> Option<Self> {
+        let name = original.name().to_string_lossy();
+        let image = Image::from_ptx(&rewrite::for_part(ptx, &name).ok()?);
+        Self::load(&image, &name, original, workers).ok()
+    }
+
+    fn load(
+        image: &Arc<Image>,
+        name: &str,
+        original: &Function,
+        workers: &Workers,
+    ) -> Result<Self> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let modules = workers
+            .iter()
+            .map(|(_, context)| context.load_module(image, JitOptions::default()))
+            .collect::<Result<Vec<_>>>()?;
+        let functions = modules.iter().map(|module| module.function(name));
+        let functions = functions.collect::<Result<Vec<_>>>()?;
+        let limit = |attribute| least(attribute, original, &functions);
+        Ok(Self {
+            id: NEXT_ID.fetch_add(1, Relaxed),
+            max_threads: limit(FunctionAttribute::MAX_THREADS_PER_BLOCK)?.into(),
+            settings: Mutex::new((
+                Vec::new(),
+                limit(FunctionAttribute::MAX_DYNAMIC_SHARED_BYTES)?,
+            )),
+            functions,
+            modules,
+        })
+    }
+
+    /// Brings the copies' settings up to date, and tells whether all of them,
+    /// and the original, accept the launch.
+    pub fn accepts(&self, original: &Function, launch: &Launch<'_>) -> Result<bool> {
+        let (copied, max_shared) = &mut *self.settings.lock();
+        let settings = original.settings.lock();
+        if *copied != *settings {
+            for function in &self.functions {
+                for &(setting, value) in settings.iter() {
+                    function.set(setting, value)?;
+                }
+            }
+            *max_shared = least(
+                FunctionAttribute::MAX_DYNAMIC_SHARED_BYTES,
+                original,
+                &self.functions,
+            )?;
+            copied.clone_from(&settings);
+        }
+        let has_clusters = copied.iter().any(|&(setting, value)| {
+            let width = FunctionSetting::Attribute(FunctionAttribute::REQUIRED_CLUSTER_WIDTH);
+            setting == width && value != 0
+        });
+        Ok(!has_clusters
+            && launch.threads_per_block() <= self.max_threads
+            && launch.shared_bytes <= *max_shared)
+    }
+}
+
+fn least(
+    attribute: FunctionAttribute,
+    original: &Function,
+    copies: &[Arc<dyn backend::Function>],
+) -> Result<u32> {
+    let mut all = copies.iter().chain([&original.native]);
+    all.try_fold(u32::MAX, |least, function| {
+        Ok(least.min(function.attribute(attribute)?.max(0) as u32))
+    })
+}

@@ -1,0 +1,213 @@
+//! Chooses the devices and the axis for launches of one kernel that are about the same size.
+//!
+//! Each layout has a steady cost: the launch's time, and the copies that it needs every time. A
+//! change of layout also moves data once. It is made when the time lost by not changing has grown
+//! to that price, so a launch that repeats is spread and one that does not stays where its data is.
+
+use super::{Devices, Workload};
+
+/// The launches that a kernel is assumed to have still to come, when it is first seen.
+const EXPECTED_REPEATS: f64 = 8.0;
+
+/// Another layout must be predicted to take at most this share of the time.
+const CLEAR_GAIN: f64 = 0.9;
+
+/// Launches after a change whose copies are the price of the change. Two buffers may take turns.
+const SETTLING: u32 = 2;
+
+/// About how many launches it takes to forget a layout's traffic. Programs have phases.
+const MEMORY: u32 = 256;
+
+/// How a launch is cut.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Layout {
+    /// It uses this many, from home on.
+    pub devices: usize,
+    /// `None` is the axis that the analysis prefers.
+    pub axis: Option<usize>,
+}
+
+impl Layout {
+    pub const WHOLE: Self = Self::across(1);
+
+    pub const fn across(devices: usize) -> Self {
+        Self {
+            devices,
+            axis: None,
+        }
+    }
+}
+
+/// What is known of one layout.
+#[derive(Debug)]
+struct Record {
+    layout: Layout,
+    /// Seconds per instruction in the last timed launches, newest first.
+    paces: [Option<f64>; 3],
+    /// The mean seconds of copies for a launch. Infinite if the launch cannot be cut so.
+    traffic: f64,
+    /// Launches since it was last used or refused.
+    age: u32,
+}
+
+impl Record {
+    fn new(layout: Layout) -> Self {
+        Self {
+            layout,
+            paces: [None; 3],
+            traffic: 0.0,
+            age: 0,
+        }
+    }
+
+    /// The least, since other work and first uses only ever add time.
+    fn pace(&self) -> Option<f64> {
+        (self.paces.iter()).try_fold(f64::INFINITY, |least, pace| Some(least.min((*pace)?)))
+    }
+
+    fn grow_older(&mut self) {
+        self.age += 1;
+        self.traffic *= 1.0 - 1.0 / f64::from(MEMORY);
+        if self.age == 8 * MEMORY {
+            *self = Self::new(self.layout);
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Habit {
+    /// The first is [`Layout::WHOLE`].
+    records: Vec<Record>,
+    current: usize,
+    /// Launches in the current layout, and the first of them that counts towards its traffic.
+    launches: u32,
+    settled_at: u32,
+    /// Seconds lost so far to a better layout.
+    regret: f64,
+}
+
+impl Default for Habit {
+    fn default() -> Self {
+        Self {
+            records: vec![Record::new(Layout::WHOLE)],
+            current: 0,
+            launches: 0,
+            settled_at: 0,
+            regret: 0.0,
+        }
+    }
+}
+
+impl Habit {
+    /// The layout for the next launch, which the analysis would cut along `axis`.
+    ///
+    /// `price` gives the seconds of copies that a layout needs now, or `None` if it is not safe.
+    /// `aftermath` is this kernel's share of the copies that work on home has needed since its last launch.
+    pub fn choose(
+        &mut self,
+        devices: &Devices,
+        (work, axis): (&Workload, usize),
+        aftermath: f64,
+        mut price: impl FnMut(Layout) -> Option<f64>,
+    ) -> Layout {
+        if self.records.len() == 1 {
+            let layouts = splits(devices.weights().len(), work.grid, axis);
+            self.records.extend(layouts.map(Record::new));
+        }
+        let Some(paid) = price(self.records[self.current].layout) else {
+            self.records[self.current].traffic = f64::INFINITY;
+            self.change_to(0);
+            return Layout::WHOLE;
+        };
+        self.learn(paid + if self.current == 0 { 0.0 } else { aftermath });
+
+        let steady = |index: usize| self.steady_seconds(&self.records[index], devices, work);
+        let best = (0..self.records.len()).min_by(|&a, &b| steady(a).total_cmp(&steady(b)));
+        let (best, now) = (best.unwrap_or(0), steady(self.current));
+        if steady(best) >= CLEAR_GAIN * now {
+            self.regret = 0.0;
+            return self.records[self.current].layout;
+        }
+        let is_first = self.settled_at == 0 && self.regret == 0.0;
+        self.regret += (now - steady(best)) * if is_first { EXPECTED_REPEATS } else { 1.0 };
+        match price(self.records[best].layout) {
+            Some(asked) if asked - paid <= self.regret => self.change_to(best),
+            Some(_) => {}
+            None => self.records[best].traffic = f64::INFINITY,
+        }
+        self.records[self.current].layout
+    }
+
+    /// Takes account of the slowest part of a launch.
+    pub fn observe(&mut self, devices: &Devices, layout: Layout, work: &Workload, seconds: f64) {
+        if let Some(record) = self.records.iter_mut().find(|it| it.layout == layout) {
+            // Even an empty launch takes about this long between two events.
+            let seconds = (seconds - devices.overhead() / 2.0).max(0.0);
+            record.paces.rotate_right(1);
+            record.paces[0] = Some(seconds / work.instructions.max(1) as f64);
+        }
+    }
+
+    /// The predicted time of the launch on home.
+    pub fn whole_seconds(&self, devices: &Devices, work: &Workload) -> f64 {
+        let timed = self.records.iter().find_map(|record| {
+            let relative = devices.relative_time(0..record.layout.devices, work);
+            Some(record.pace()? * work.instructions as f64 / relative)
+        });
+        timed.unwrap_or_else(|| devices.nominal_seconds(work))
+    }
+
+    /// Whether some split would gain if its copies were free.
+    pub fn is_large_enough(&self, devices: &Devices, work: &Workload) -> bool {
+        let seconds = |record| self.running_seconds(record, devices, work);
+        let whole = seconds(&self.records[0]);
+        (self.records[1..].iter()).any(|record| seconds(record) < CLEAR_GAIN * whole)
+    }
+
+    fn running_seconds(&self, record: &Record, devices: &Devices, work: &Workload) -> f64 {
+        let count = record.layout.devices;
+        let running = match record.pace() {
+            Some(pace) => pace * work.instructions as f64,
+            None => {
+                self.whole_seconds(devices, work) * devices.relative_time(0..count, work)
+                    + devices.spill_seconds(count, work)
+            }
+        };
+        let parts = if count == 1 { 0 } else { count };
+        running + parts as f64 * devices.overhead()
+    }
+
+    fn steady_seconds(&self, record: &Record, devices: &Devices, work: &Workload) -> f64 {
+        self.running_seconds(record, devices, work) + record.traffic
+    }
+
+    fn learn(&mut self, traffic: f64) {
+        self.launches = self.launches.saturating_add(1);
+        let counted = self.launches.saturating_sub(self.settled_at).min(MEMORY);
+        for (index, record) in self.records.iter_mut().enumerate() {
+            if index != self.current {
+                record.grow_older();
+            } else if counted > 0 {
+                record.traffic += (traffic - record.traffic) / f64::from(counted);
+            }
+        }
+    }
+
+    fn change_to(&mut self, index: usize) {
+        (self.current, self.regret) = (index, 0.0);
+        (self.launches, self.settled_at) = (1, SETTLING);
+        self.records[index].age = 0;
+    }
+}
+
+/// All the devices along each axis that has the blocks, and powers of two along the preferred one.
+fn splits(devices: usize, grid: [u32; 3], preferred: usize) -> impl Iterator<Item = Layout> {
+    let fewer = (1..).map(|power| 1 << power);
+    let fewer = fewer.take_while(move |&count| count < devices);
+    let axes = (0..3).filter(move |&axis| axis != preferred && grid[axis] as usize >= devices);
+    let along = move |axis| Layout {
+        devices,
+        axis: Some(axis),
+    };
+    (fewer.chain([devices]).map(Layout::across)).chain(axes.map(along))
+}

@@ -1,0 +1,97 @@
+//! How long copies between devices take.
+
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use troika_topology::{DeviceId, Limit, Proximity, Route, Topology};
+
+use crate::Crossing;
+
+/// What a run costs besides its bytes: to plan, and as a row of a 2D copy.
+const SECONDS_PER_RUN: f64 = 50e-9;
+
+/// PCIe 3.0 x16, which is assumed of a link until it has been timed.
+pub(super) const PCIE_BYTES_PER_SECOND: f64 = 12e9;
+
+#[derive(Debug)]
+struct Link {
+    assumed: Limit,
+    /// The best that a copy has reached, in bytes a second. A slow one may have had to wait.
+    timed: Option<f64>,
+    stated: Option<Limit>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Links(FxHashMap<(DeviceId, DeviceId), Link>);
+
+impl Links {
+    pub fn new(topology: &Topology) -> Self {
+        let link = |(from, to)| {
+            let (bytes_per_second, microseconds) =
+                match (topology.route(from, to), topology.proximity(from, to)) {
+                    (Route::Direct, Proximity::Processor) => (100e9, 5),
+                    (Route::Direct, _) => (PCIE_BYTES_PER_SECOND, 10),
+                    (Route::Staged, _) => (PCIE_BYTES_PER_SECOND, 20),
+                };
+            let usual = Limit {
+                bytes_per_second,
+                latency: Duration::from_micros(microseconds),
+            };
+            let link = Link {
+                assumed: topology.measured(from, to).unwrap_or(usual),
+                timed: None,
+                stated: topology.limit(from, to),
+            };
+            ((from, to), link)
+        };
+        Self(topology.pairs().map(link).collect())
+    }
+
+    pub fn observe(&mut self, Crossing { from, to, bytes }: Crossing, seconds: f64) {
+        if let Some(link) = self.0.get_mut(&(from, to)).filter(|_| seconds > 0.0) {
+            link.timed = Some(link.timed.unwrap_or(0.0).max(bytes as f64 / seconds));
+        }
+    }
+
+    fn seconds(&self, Crossing { from, to, bytes }: Crossing) -> f64 {
+        let Some(link) = self.0.get(&(from, to)) else {
+            return 0.0;
+        };
+        let time = |it: Limit| it.latency.as_secs_f64() + bytes as f64 / it.bytes_per_second;
+        let real = Limit {
+            bytes_per_second: link.timed.unwrap_or(link.assumed.bytes_per_second),
+            ..link.assumed
+        };
+        time(real).max(link.stated.map_or(0.0, time))
+    }
+}
+
+/// Copies that can all start at once.
+#[derive(Default)]
+pub(crate) struct Traffic {
+    crossings: SmallVec<[Crossing; 8]>,
+    runs: u64,
+}
+
+impl Traffic {
+    pub fn add(&mut self, from: DeviceId, to: DeviceId, bytes: u64) {
+        self.runs += 1;
+        match (self.crossings.iter_mut()).find(|it| (it.from, it.to) == (from, to)) {
+            Some(crossing) => crossing.bytes += bytes,
+            None => self.crossings.push(Crossing { from, to, bytes }),
+        }
+    }
+
+    /// The time of the busiest device, which sends one copy at a time and receives one.
+    pub fn seconds(&self, links: &Links) -> f64 {
+        let busiest = |end: fn(&Crossing) -> DeviceId| {
+            let at_end_of = |one: &Crossing| {
+                let same = self.crossings.iter().filter(|it| end(it) == end(one));
+                same.map(|&it| links.seconds(it)).sum::<f64>()
+            };
+            self.crossings.iter().map(at_end_of).fold(0.0, f64::max)
+        };
+        busiest(|it| it.from).max(busiest(|it| it.to)) + self.runs as f64 * SECONDS_PER_RUN
+    }
+}

@@ -1,0 +1,135 @@
+//! Plans a launch that runs on devices other than home, in whole or in part.
+
+use troika_topology::DeviceId;
+
+use super::{HOME, MergedPlanner, VariableUse, accesses, compute_lane};
+use crate::cost::Traffic;
+use crate::graph::{Batch, Op, StreamId};
+use crate::hazards::{Access, Space};
+use crate::{Footprint, Part, Region, Shared};
+
+/// A launch, placed on devices.
+#[derive(Clone, Copy, Debug)]
+pub struct Job<'a> {
+    /// The parts run on this device and those after it. It is home if anything is shared.
+    pub first_device: DeviceId,
+    pub parts: &'a [Part],
+    /// As in [`crate::Plan`].
+    pub pieces: &'a [Vec<Part>],
+    pub shared: &'a [Shared],
+    pub variables: &'a [VariableUse],
+}
+
+impl<'a> Job<'a> {
+    /// Parts that are independent, from home on.
+    pub fn of(parts: &'a [Part]) -> Self {
+        Self {
+            first_device: HOME,
+            parts,
+            pieces: &[],
+            shared: &[],
+            variables: &[],
+        }
+    }
+
+    pub fn devices(&self) -> impl Iterator<Item = (DeviceId, &'a Part)> + use<'a> {
+        (self.first_device.0..=u8::MAX)
+            .map(DeviceId)
+            .zip(self.parts)
+    }
+
+    /// The launches that make up a device's part, if there are several.
+    pub fn pieces_on(&self, device: DeviceId) -> &'a [Part] {
+        let index = device.index() - self.first_device.index();
+        self.pieces.get(index).map_or(&[], Vec::as_slice)
+    }
+
+    /// What `device` may write of the shared ranges.
+    pub fn shares_of(&self, device: DeviceId) -> impl Iterator<Item = Region> + use<'a> {
+        let shares = self.shared.iter().filter_map(move |it| it.share_of(device));
+        shares.map(Region::contiguous)
+    }
+
+    /// Every byte that each device needs memory for.
+    pub fn regions(&self) -> impl Iterator<Item = (DeviceId, Region)> + use<'a> {
+        let job = *self;
+        self.devices().flat_map(move |(device, part)| {
+            let own = (part.footprint.may_read.iter()).chain(&part.footprint.may_write);
+            let shadows = job.variables.iter().filter(|it| it.copy.is_some());
+            (own.copied().chain(job.shares_of(device)))
+                .chain(shadows.map(VariableUse::shadow_region))
+                .map(move |region| (device, region))
+        })
+    }
+}
+
+impl MergedPlanner {
+    /// Plans `job`. `scratch` is the address of [`Job::scratch_bytes`] in the arena.
+    pub fn launch(&mut self, stream: StreamId, job: &Job<'_>, scratch: u64) -> Batch {
+        self.ready_variables(job);
+        for (device, part) in job.devices() {
+            self.fetch(device, &part.footprint);
+        }
+        self.ready_shared(job, scratch);
+        for (device, part) in job.devices() {
+            self.add_part(stream, job, device, part);
+        }
+        self.combine_shared(stream, job, scratch);
+        for (device, part) in job.devices() {
+            for &region in &part.footprint.may_write {
+                self.overwrite(region, device);
+            }
+        }
+        self.note_written_variables(job);
+        self.graph.take_batch()
+    }
+
+    fn add_part(&mut self, stream: StreamId, job: &Job<'_>, device: DeviceId, part: &Part) {
+        let (lane, space) = (compute_lane(stream, device), Space::Device(device));
+        let state = self.streams.entry(stream).or_default();
+        let mut add = |op, footprint| {
+            let mut accesses = accesses(device, footprint);
+            accesses.extend((job.shares_of(device)).map(|share| Access::write(space, share)));
+            let constants = job.variables.iter().filter_map(|it| it.copy_on(device));
+            accesses.extend(constants.map(|copy| Access::read(space, copy)));
+            let point = self.graph.add(lane, op, &accesses, state.fence.as_slice());
+            state.extend_to(point);
+        };
+        let pieces = job.pieces_on(device);
+        if pieces.is_empty() {
+            add(Op::Part(device), &part.footprint);
+        }
+        for (index, piece) in pieces.iter().enumerate() {
+            add(Op::Piece(device, index), &piece.footprint);
+        }
+    }
+
+    /// Like [`Self::must_stay_home`], for any job.
+    pub fn must_run_on_home(&self, job: &Job<'_>) -> bool {
+        if self.open.is_empty() {
+            return false;
+        }
+        let mut rest = Footprint::default();
+        let shared = job.shared.iter().map(|it| it.range.clone());
+        rest.may_write.extend(shared.map(Region::contiguous));
+        for variable in job.variables {
+            let list = match variable.copy {
+                Some(_) => &mut rest.may_read,
+                None => &mut rest.may_write,
+            };
+            list.push(Region::contiguous(variable.original.clone()));
+        }
+        let mut footprints = job.parts.iter().map(|part| &part.footprint).chain([&rest]);
+        footprints.any(|footprint| self.meets_open_work(footprint))
+    }
+
+    /// The predicted time of the copies that `job` would need now.
+    pub fn price(&self, job: &Job<'_>) -> f64 {
+        let mut before = Traffic::default();
+        for (device, part) in job.devices() {
+            self.count_fetch(device, &part.footprint, &mut before);
+        }
+        let after = self.count_shared(job, &mut before);
+        before.seconds(&self.links) + after.seconds(&self.links)
+    }
+}
