@@ -40,7 +40,7 @@ pub fn plan_reach(
     allocations: &dyn Allocations,
 ) -> Reach {
     let known = || {
-        let launch = Launch::new(summary.program().ok()?, shape, params, allocations).ok()?;
+        let mut launch = Launch::new(summary.program().ok()?, shape, params, allocations).ok()?;
         let usages = launch.whole().ok()?;
         Some(
             usages

@@ -153,6 +153,32 @@ impl Region {
         }
     }
 
+    /// The smallest range that holds the region's bytes within `window`, if it has any there.
+    pub(crate) fn hull_within(&self, window: &Range<u64>) -> Option<Range<u64>> {
+        let touching = Some(self.indices_touching(window)).filter(|it| !it.is_empty())?;
+        let (first, last) = (self.nth_run(touching.start), self.nth_run(touching.end - 1));
+        Some(first.start.max(window.start)..last.end.min(window.end))
+    }
+
+    /// The bytes of the region that are not in `hole`.
+    pub(crate) fn without(&self, hole: &Range<u64>) -> impl Iterator<Item = Self> + use<> {
+        let touching = self.indices_touching(hole);
+        let runs = |indices: Range<u64>| {
+            let start = self.start.wrapping_add(indices.start * self.pitch);
+            Self::strided(start, self.run, self.pitch, indices.end - indices.start)
+        };
+        let left = match touching.is_empty() {
+            true => [*self, Self::EMPTY, Self::EMPTY, Self::EMPTY],
+            false => [
+                runs(0..touching.start),
+                Self::contiguous(self.nth_run(touching.start).start..hole.start),
+                Self::contiguous(hole.end..self.nth_run(touching.end - 1).end),
+                runs(touching.end..self.count),
+            ],
+        };
+        left.into_iter().filter(|it| !it.is_empty())
+    }
+
     fn nth_run(&self, index: u64) -> Range<u64> {
         let start = self.start + index * self.pitch;
         start..start + self.run
@@ -227,6 +253,14 @@ mod tests {
                 prop_assert_eq!(a.may_overlap(&b), overlap);
             }
             prop_assert!(!a.contains(&b) || b_bytes.is_subset(&a_bytes));
+        }
+
+        #[test]
+        fn a_hole_takes_out_its_bytes_and_no_others(a in regions(), lo in 0..90u64, hi in 0..90u64) {
+            let (inside, outside): (Vec<_>, Vec<_>) = bytes_of(&a).into_iter().partition(|b| (lo..hi).contains(b));
+            let hull = inside.first().zip(inside.last()).map(|(&first, &last)| first..last + 1);
+            prop_assert_eq!(a.without(&(lo..hi)).flat_map(|it| bytes_of(&it)).collect::<Vec<_>>(), outside);
+            prop_assert_eq!(a.hull_within(&(lo..hi)), hull);
         }
 
         #[test]

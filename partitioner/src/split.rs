@@ -1,15 +1,20 @@
 //! Decides whether one launch can be split, and how.
 
 mod cut;
+mod pieces;
 mod plan;
+mod share;
 mod unsplit;
 
-use troika_ptx::analysis::Summary;
+use std::ops::Range;
 
-use crate::footprint::Launch;
+use troika_ptx::analysis::{AccessKind, Cause, Summary};
+
+use crate::footprint::{Launch, Variable};
 use crate::{Allocations, Footprint, LaunchShape};
 use cut::Cut;
 pub use plan::{Method, Plan, Shared, Wish};
+pub(crate) use unsplit::Refusal;
 pub use unsplit::Unsplit;
 
 /// Stands in for the instructions of a thread when the kernel could not be evaluated.
@@ -23,7 +28,21 @@ pub struct Part {
     pub footprint: Footprint,
 }
 
-/// Parts that together are the grid. None may read or write a byte that another may write.
+impl Part {
+    /// The blocks of `grid` whose index along one axis is in `slab`.
+    fn slab(grid: [u32; 3], axis: usize, slab: Range<u32>, footprint: Footprint) -> Self {
+        let mut part = Self {
+            first_block: [0; 3],
+            blocks: grid,
+            footprint,
+        };
+        (part.first_block[axis], part.blocks[axis]) = (slab.start, slab.end - slab.start);
+        part
+    }
+}
+
+/// Parts that together are the grid. None may write a byte that another may write. Nor may it read
+/// one, unless [`Wish::shares`] allows that: it must then be given the old value.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Split {
     /// Part `i` is for device `i`. There are at least two, and fewer than devices if blocks are few.
@@ -52,39 +71,14 @@ pub fn plan_launch(
     allocations: &dyn Allocations,
     weights: &[u32],
 ) -> LaunchPlan {
-    let of_all_threads = |each: u64| {
-        shape
-            .grid
-            .iter()
-            .chain(&shape.block)
-            .fold(each, |count, &size| count.saturating_mul(size.into()))
+    let wish = Wish {
+        weights,
+        axis: None,
+        shares: false,
+        constants: false,
+        boundary_first: false,
     };
-    let opaque = |reason, instructions| LaunchPlan {
-        whole: None,
-        split: Err(reason),
-        instructions,
-    };
-    let program = summary
-        .program()
-        .map_err(|obstacle| Unsplit::Kernel(obstacle.clone()));
-    let launch = match program.and_then(|program| Launch::new(program, shape, params, allocations))
-    {
-        Ok(launch) => launch,
-        Err(reason) => return opaque(reason, of_all_threads(ASSUMED_INSTRUCTIONS)),
-    };
-    let instructions = of_all_threads(launch.instructions_per_thread());
-    let mut whole = Footprint::default();
-    match launch.whole() {
-        Ok(usages) => usages
-            .iter()
-            .for_each(|usage| usage.widened().add_to(&mut whole)),
-        Err(reason) => return opaque(reason, instructions),
-    }
-    LaunchPlan {
-        whole: Some(whole),
-        split: split(&launch, shape, weights),
-        instructions,
-    }
+    plan_launch_with(summary, shape, params, allocations, &wish).launch
 }
 
 /// Plans a launch as [`plan_launch`] does, with whatever more the caller can carry out.
@@ -95,40 +89,130 @@ pub fn plan_launch_with(
     allocations: &dyn Allocations,
     wish: &Wish,
 ) -> Plan {
-    let launch = plan_launch(summary, shape, params, allocations, wish.weights);
-    let split = launch.split.as_ref().ok();
+    let of_all_threads = |each: u64| {
+        shape
+            .grid
+            .iter()
+            .chain(&shape.block)
+            .fold(each, |count, &size| count.saturating_mul(size.into()))
+    };
+    let program = summary
+        .program()
+        .map_err(|obstacle| Unsplit::Kernel(obstacle.clone()));
+    let launch = program.and_then(|program| Launch::new(program, shape, params, allocations));
+    let mut launch = match launch {
+        Ok(launch) => launch,
+        Err(reason) => return Plan::opaque(reason.into(), of_all_threads(ASSUMED_INSTRUCTIONS)),
+    };
+    let instructions = of_all_threads(launch.instructions_per_thread());
+    let mut whole = Footprint::default();
+    match launch.whole() {
+        Ok(usages) => usages
+            .iter()
+            .for_each(|usage| usage.widened().add_to(&mut whole)),
+        Err(refusal) => return Plan::opaque(refusal, instructions),
+    }
+
+    // A kernel that may wait for another's writes must see them as they are made.
+    let wish = &Wish {
+        shares: wish.shares && !summary.may_poll(),
+        ..*wish
+    };
+    let offsets = launch.pointer_offsets();
+    let is_movable = !summary.may_poll()
+        && (launch.obstacle(|it| *it != Cause::Fence && ties_to_home(&launch, it, wish))).is_ok();
+    let movable = offsets.clone().ok().filter(|_| is_movable);
+    let (split, line, cut) = match split(&launch, shape, wish, offsets) {
+        Ok((split, cut)) => (Ok(split), None, Some(cut)),
+        Err(Refusal { reason, line }) => (Err(reason), line, None),
+    };
+    let (axis, shared) = cut.map_or((None, Vec::new()), |it| (Some(it.axis), it.shared));
+    let parts = split.as_ref().map_or(&[][..], |it| &it.parts);
+    let pieces = (0..parts.len()).map(|index| {
+        let axis = axis.filter(|_| wish.boundary_first)?;
+        pieces::pieces(&launch, axis, parts, index, &shared)
+    });
+    let pieces = pieces.map(Option::unwrap_or_default).collect();
+
+    let variables = launch.variables();
+    let named = |wanted| variables.iter().filter(move |it| it.1 == wanted);
+    let changes_variable = named(Variable::Changed).next().is_some();
+    let loaded: Vec<_> = named(Variable::Loaded).map(|it| it.0.into()).collect();
+    let strays_unless = |kind| launch.stray_accesses().any(|it| it.kind != kind);
     Plan {
-        axis: split.and_then(|it| (0..3).find(|&axis| it.parts[1].first_block[axis] > 0)),
-        shared: Vec::new(),
-        pieces: vec![Vec::new(); split.map_or(0, |it| it.parts.len())],
-        constants: Vec::new(),
-        strays: split.is_none(),
-        reads_outside: split.is_none(),
-        movable: split.map(|it| it.pointer_offsets.clone()),
-        launch,
+        launch: LaunchPlan {
+            whole: Some(whole),
+            split,
+            instructions,
+        },
+        line,
+        axis,
+        shared,
+        pieces,
+        strays: changes_variable || strays_unless(AccessKind::Read),
+        reads_outside: changes_variable
+            || strays_unless(AccessKind::Write)
+            || !wish.constants && !loaded.is_empty(),
+        constants: if wish.constants { loaded } else { Vec::new() },
+        movable,
     }
 }
 
-/// Tries the axes outermost first: that one's slabs are contiguous in a row-major array.
-fn split(launch: &Launch, shape: LaunchShape, weights: &[u32]) -> Result<Split, Unsplit> {
-    let pointer_offsets = launch.pointer_offsets()?;
-    if weights.len() < 2 {
-        return Err(Unsplit::OneDevice);
+/// Whether the obstacle stands, given the variables that the caller can keep current.
+fn ties_to_home(launch: &Launch, cause: &Cause, wish: &Wish) -> bool {
+    let Cause::Variable { name, read_only } = cause else {
+        return true;
+    };
+    match launch.variable(name, *read_only) {
+        Variable::Initial => false,
+        Variable::Loaded => !wish.constants,
+        Variable::Changed => true,
     }
-    let weights: Vec<_> = weights.iter().map(|&weight| weight.max(1)).collect();
-    let mut best = Err(Unsplit::OneBlock);
-    for axis in (0..3).rev().filter(|&axis| shape.grid[axis] > 1) {
-        best = match (best, Cut::along(launch, shape, axis, &weights)) {
-            (Ok(best), Ok(cut)) => Ok(if cut.beats(&best) { cut } else { best }),
-            (Err(Unsplit::OneBlock), first) | (Err(_), first @ Ok(_)) => first,
-            (best, Err(_)) => best,
-        };
-        if best.as_ref().is_ok_and(Cut::is_good) {
+}
+
+/// The split, and the cut that its parts were taken from.
+fn split(
+    launch: &Launch,
+    shape: LaunchShape,
+    wish: &Wish,
+    pointer_offsets: Result<Vec<usize>, Refusal>,
+) -> Result<(Split, Cut), Refusal> {
+    launch.obstacle(|cause| ties_to_home(launch, cause, wish))?;
+    for access in launch.accesses() {
+        if access.kind == AccessKind::Atomic && (access.ordered || !wish.shares) {
+            return Err(Unsplit::Atomic.at(access.line));
+        } else if access.ordered {
+            return Err(Unsplit::OrderedAccess.at(access.line));
+        }
+    }
+    let pointer_offsets = pointer_offsets?;
+    let mut cut = best_cut(launch, shape, wish)?;
+    let split = Split {
+        parts: std::mem::take(&mut cut.parts),
+        pointer_offsets,
+    };
+    Ok((split, cut))
+}
+
+/// After the axis that is wished for, tries the outermost first: that one's slabs are contiguous in
+/// a row-major array.
+fn best_cut(launch: &Launch, shape: LaunchShape, wish: &Wish) -> Result<Cut, Refusal> {
+    if wish.weights.len() < 2 {
+        return Err(Unsplit::OneDevice.into());
+    }
+    let weights: Vec<_> = wish.weights.iter().map(|&weight| weight.max(1)).collect();
+    let mut axes: Vec<_> = (0..3).rev().filter(|&axis| shape.grid[axis] > 1).collect();
+    axes.sort_by_key(|&axis| Some(axis) != wish.axis);
+    let (mut best, mut first_refusal) = (None::<Cut>, None);
+    for axis in axes {
+        match Cut::along(launch, shape, axis, &weights, wish.shares) {
+            Ok(cut) if best.as_ref().is_none_or(|best| cut.beats(best)) => best = Some(cut),
+            Ok(_) => {}
+            Err(refusal) => _ = first_refusal.get_or_insert(refusal),
+        }
+        if (best.as_ref()).is_some_and(|it| it.is_good() || Some(it.axis) == wish.axis) {
             break;
         }
     }
-    Ok(Split {
-        parts: best?.parts,
-        pointer_offsets,
-    })
+    best.ok_or_else(|| first_refusal.unwrap_or(Unsplit::OneBlock.into()))
 }

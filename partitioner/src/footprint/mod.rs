@@ -14,7 +14,7 @@ mod usage;
 use std::ops::Range;
 
 pub(crate) use coalesce::MAX_RUNS;
-pub(crate) use launch::Launch;
+pub(crate) use launch::{Launch, Trace, Variable};
 pub(crate) use usage::Usage;
 
 use crate::Region;
@@ -31,6 +31,13 @@ pub trait Allocations {
     /// The replicable allocation that holds `address`, or that ends just before it. `None` for
     /// pinned, managed and unknown memory, and for numbers that are not pointers.
     fn containing(&self, address: u64) -> Option<Range<u64>>;
+
+    /// Every replicable allocation that has a byte in `range`, or `None` if they cannot be listed.
+    ///
+    /// With them, an access that may leave the allocation of its pointer can still be planned.
+    fn meeting(&self, _range: Range<u64>) -> Option<Box<dyn Iterator<Item = Range<u64>> + '_>> {
+        None
+    }
 
     /// Whether the host has never been given the address of this variable of the kernel's module.
     ///

@@ -3,33 +3,37 @@
 use std::ops::Range;
 
 use smallvec::SmallVec;
-use troika_ptx::analysis::AccessKind;
+use troika_ptx::analysis::{AccessKind, Update};
 
 use super::coalesce::SMALL_GAP;
 use super::solver::{Affine, Atom, Budget, Guard, Interval, Kind, Solver, System, gcd};
 use crate::Region;
 
 /// Accesses of one kind and width, at one affine address.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug)]
 pub struct Pattern {
     pub kind: AccessKind,
+    pub update: Option<Update>,
     /// The allocations that its pointer may be in, as (start, end). None, if it is not replicable.
     pub allocations: SmallVec<[(u64, u64); 1]>,
+    /// Its pointer may not be at the start of an allocation.
+    pub may_be_biased: bool,
+    /// Other allocations that it may reach.
+    pub neighbours: Vec<Range<u64>>,
     pub bytes: u32,
     pub guard: Guard,
-    /// Last, so that sorting brings together the patterns that differ only by a constant.
     pub address: Affine,
+    /// Of one of the accesses.
+    pub line: u32,
 }
 
 /// Rolls up unrolled code: patterns that differ by evenly spaced constants become one. Besides being
 /// less work, that shows when they fill each other's gaps.
 pub fn rolled_up(mut patterns: Vec<Pattern>, solver: &mut Solver) -> Vec<Pattern> {
-    patterns.sort_unstable();
-    patterns.dedup();
-    let alike = |a: &Pattern, b: &Pattern| {
-        (a.kind, &a.allocations, a.bytes, &a.guard, a.address.terms())
-            == (b.kind, &b.allocations, b.bytes, &b.guard, b.address.terms())
-    };
+    patterns
+        .sort_by(|a, b| (a.family(), a.address.constant).cmp(&(b.family(), b.address.constant)));
+    let alike = |a: &Pattern, b: &Pattern| a.family() == b.family();
+    patterns.dedup_by(|a, b| alike(a, b) && a.address.constant == b.address.constant);
     let mut rolled = Vec::new();
     for mut family in patterns.chunk_by(alike) {
         while let [first, rest @ ..] = family {
@@ -82,6 +86,23 @@ struct Runs {
 impl Pattern {
     pub fn allocations(&self) -> impl Iterator<Item = Range<u64>> {
         self.allocations.iter().map(|&(start, end)| start..end)
+    }
+
+    pub fn reaches(&self, allocation: &Range<u64>) -> bool {
+        self.allocations().any(|it| it == *allocation) || self.neighbours.contains(allocation)
+    }
+
+    /// All but the constant of the address.
+    fn family(&self) -> impl Ord + '_ {
+        let pointer = (&self.allocations, self.may_be_biased);
+        (
+            self.kind,
+            self.update,
+            pointer,
+            self.bytes,
+            &self.guard,
+            self.address.terms(),
+        )
     }
 
     /// What the blocks in `slab` touch, or all blocks. `None` if that is nothing.

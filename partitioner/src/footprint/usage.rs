@@ -35,6 +35,15 @@ impl Usage {
         }
     }
 
+    /// With all that lies between the runs of a write taken to be written too.
+    pub fn without_gaps(self) -> Self {
+        let hulls = self.writes.iter().map(|it| Region::contiguous(it.hull()));
+        Self {
+            writes: joined(hulls.collect()),
+            ..self
+        }
+    }
+
     pub fn add_to(self, footprint: &mut Footprint) {
         // Strided writes inside a wider range would turn one copy of that range into one per gap.
         let saves_copies = |region: &Region| {

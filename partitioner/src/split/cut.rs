@@ -4,16 +4,24 @@ use std::ops::Range;
 
 use troika_ptx::analysis::AccessKind;
 
-use super::{Part, Unsplit};
-use crate::footprint::{Launch, MAX_RUNS, Usage};
+use super::share::share;
+use super::{Part, Refusal, Shared, Unsplit};
+use crate::footprint::{Launch, MAX_RUNS, Trace, Usage};
 use crate::{Footprint, LaunchShape, Region};
 
 /// What one more run costs to track and copy, as a number of bytes.
 const BYTES_PER_RUN: u64 = 4096;
+/// A shared byte is copied out, copied back and merged on every launch, where another mostly stays
+/// where it is.
+const COST_OF_SHARING: u64 = 8;
 
 /// Parts that are safe to run at once.
 pub(super) struct Cut {
+    pub axis: usize,
     pub parts: Vec<Part>,
+    pub shared: Vec<Shared>,
+    /// Some part's regions meet another's writes.
+    has_overlap: bool,
     /// The time of the slowest part, as a multiple of its time if the work could be shared exactly.
     imbalance: f64,
 }
@@ -24,30 +32,44 @@ impl Cut {
         shape: LaunchShape,
         axis: usize,
         weights: &[u32],
-    ) -> Result<Self, Unsplit> {
+        shares: bool,
+    ) -> Result<Self, Refusal> {
         let slabs = slabs(shape.grid[axis], weights);
         let usages = slabs.iter().map(|slab| launch.slab(axis, slab.clone()));
         let mut by_part: Vec<_> = usages
             .map(|it| it.map(Vec::into_iter))
             .collect::<Result<_, _>>()?;
         let mut footprints = vec![Footprint::default(); slabs.len()];
+        let (mut shared, mut has_overlap, mut runs_left) = (Vec::new(), false, MAX_RUNS);
         while let Some(exact) = by_part
             .iter_mut()
             .map(Iterator::next)
             .collect::<Option<Vec<_>>>()
         {
-            for (usage, footprint) in disjoint(launch, exact)?.into_iter().zip(&mut footprints) {
+            let traces = || {
+                let of =
+                    |slab: &Range<u32>| launch.traces(axis, slab.clone(), &exact[0].allocation);
+                slabs.iter().map(of).collect::<Vec<_>>()
+            };
+            let usages = match disjoint(&exact) {
+                Ok(usages) if !shares || runs(&usages) <= runs_left => usages,
+                Err(kind) if !shares => return Err(refusal(launch, kind, &traces())),
+                _ => {
+                    let traces = traces();
+                    let exact = match runs(&exact) > runs_left {
+                        true => exact.into_iter().map(Usage::without_gaps).collect(),
+                        false => exact,
+                    };
+                    let (ranges, usages) = share(launch, exact, &traces)?;
+                    shared.extend(ranges);
+                    has_overlap = true;
+                    usages
+                }
+            };
+            runs_left = (runs_left.checked_sub(runs(&usages))).ok_or(Unsplit::Fragmented)?;
+            for (usage, footprint) in usages.into_iter().zip(&mut footprints) {
                 usage.add_to(footprint);
             }
-        }
-        if footprints
-            .iter()
-            .flat_map(|it| &it.may_write)
-            .map(Region::count)
-            .sum::<u64>()
-            > MAX_RUNS
-        {
-            return Err(Unsplit::Fragmented);
         }
 
         let total: f64 = weights.iter().copied().map(f64::from).sum();
@@ -55,24 +77,19 @@ impl Cut {
             slab.len() as f64 / f64::from(shape.grid[axis]) * total / f64::from(weight)
         };
         let imbalance = slabs.iter().zip(weights).map(load).fold(1.0, f64::max);
-        let part = |(slab, footprint): (Range<u32>, Footprint)| {
-            let mut part = Part {
-                first_block: [0; 3],
-                blocks: shape.grid,
-                footprint,
-            };
-            (part.first_block[axis], part.blocks[axis]) = (slab.start, slab.end - slab.start);
-            part
-        };
+        let part = |(slab, footprint)| Part::slab(shape.grid, axis, slab, footprint);
         Ok(Self {
+            axis,
             parts: slabs.into_iter().zip(footprints).map(part).collect(),
+            shared,
+            has_overlap,
             imbalance,
         })
     }
 
     /// Whether no other axis is worth trying.
     pub fn is_good(&self) -> bool {
-        self.imbalance <= 1.1 && self.regions().all(|region| region.count() == 1)
+        self.imbalance <= 1.1 && !self.has_overlap && self.regions().all(|it| it.count() == 1)
     }
 
     /// Only a clear gain counts, so that similar launches choose the same axis.
@@ -84,9 +101,10 @@ impl Cut {
     }
 
     fn cost(&self) -> u64 {
-        self.regions()
-            .map(|region| region.bytes() + (region.count() - 1) * BYTES_PER_RUN)
-            .sum()
+        let own = |region: &Region| region.bytes() + (region.count() - 1) * BYTES_PER_RUN;
+        let copies = self.shared.iter().flat_map(|it| &it.by_part).flatten();
+        let shared = copies.map(|it| COST_OF_SHARING * (it.end - it.start + BYTES_PER_RUN));
+        self.regions().map(own).chain(shared).sum()
     }
 
     fn regions(&self) -> impl Iterator<Item = &Region> {
@@ -114,24 +132,32 @@ fn slabs(blocks: u32, weights: &[u32]) -> Vec<Range<u32>> {
 }
 
 /// The parts' usages of one allocation, as wide as they can be without one part's writes meeting
-/// another's accesses.
-fn disjoint(launch: &Launch, exact: Vec<Usage>) -> Result<Vec<Usage>, Unsplit> {
+/// another's accesses. Otherwise, the kind of access that is met.
+fn disjoint(exact: &[Usage]) -> Result<Vec<Usage>, AccessKind> {
     let wide: Vec<_> = exact.iter().map(Usage::widened).collect();
     if conflict(&wide).is_none() {
         return Ok(wide);
     }
-    let Some(kind) = conflict(&exact) else {
-        return Ok(exact);
+    conflict(exact).map_or_else(|| Ok(exact.to_vec()), Err)
+}
+
+fn runs(usages: &[Usage]) -> u64 {
+    let writes = usages.iter().flat_map(|it| &it.writes);
+    writes.map(Region::count).sum()
+}
+
+/// Why parts that may not share cannot be had, when accesses of this kind meet a write.
+fn refusal(launch: &Launch, kind: AccessKind, traces: &[Vec<Trace>]) -> Refusal {
+    let of_kind = traces.iter().flatten().filter(|it| it.kind() == kind);
+    let culprit = of_kind.min_by_key(|it| it.is_known);
+    let reason = match (kind, culprit.is_none_or(|it| it.is_known)) {
+        _ if launch.was_cut_short() => Unsplit::TooComplex,
+        (AccessKind::Read, false) => Unsplit::DataDependentRead,
+        (AccessKind::Read, true) => Unsplit::ReadsOtherPart,
+        (_, false) => Unsplit::DataDependentWrite,
+        (_, true) => Unsplit::OverlappingWrites,
     };
-    Err(
-        match (kind, launch.depends_on_data(&exact[0].allocation, kind)) {
-            _ if launch.was_cut_short() => Unsplit::TooComplex,
-            (AccessKind::Read, true) => Unsplit::DataDependentRead,
-            (AccessKind::Read, false) => Unsplit::ReadsOtherPart,
-            (_, true) => Unsplit::DataDependentWrite,
-            (_, false) => Unsplit::OverlappingWrites,
-        },
-    )
+    reason.at(culprit.map_or(0, Trace::line))
 }
 
 /// The kind of access by one part that may meet a write by another.

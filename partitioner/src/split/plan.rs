@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use troika_ptx::analysis::Reduction;
 
-use super::{LaunchPlan, Part};
+use super::{LaunchPlan, Part, Refusal};
 
 /// What the caller has, and what it is able to do for a launch.
 #[derive(Clone, Copy, Debug)]
@@ -26,6 +26,8 @@ pub struct Wish<'a> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Plan {
     pub launch: LaunchPlan,
+    /// The PTX line of the instruction that keeps the launch whole, if one does.
+    pub line: Option<u32>,
     /// The axis of the split.
     pub axis: Option<usize>,
     /// What several parts of the split may write. The ranges are disjoint from each other and from
@@ -47,6 +49,27 @@ pub struct Plan {
     /// The pointer offsets, as in [`super::Split`], with which the whole grid could run on another
     /// device. It then touches only `launch.whole` and `constants`.
     pub movable: Option<Vec<usize>>,
+}
+
+impl Plan {
+    /// For a launch that may touch anything.
+    pub(super) fn opaque(refusal: Refusal, instructions: u64) -> Self {
+        Self {
+            launch: LaunchPlan {
+                whole: None,
+                split: Err(refusal.reason),
+                instructions,
+            },
+            line: refusal.line,
+            axis: None,
+            shared: Vec::new(),
+            pieces: Vec::new(),
+            constants: Vec::new(),
+            strays: true,
+            reads_outside: true,
+            movable: None,
+        }
+    }
 }
 
 /// Bytes that several parts may write, each in its own copy.

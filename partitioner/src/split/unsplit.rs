@@ -40,3 +40,29 @@ pub enum Unsplit {
     #[error("its grid is empty or its arguments are incomplete")]
     InvalidLaunch,
 }
+
+/// A reason, and the PTX line of the instruction behind it.
+#[derive(Clone, Debug)]
+pub(crate) struct Refusal {
+    pub reason: Unsplit,
+    pub line: Option<u32>,
+}
+
+impl Unsplit {
+    pub(crate) fn at(self, line: u32) -> Refusal {
+        Refusal {
+            reason: self,
+            line: Some(line).filter(|&line| line > 0),
+        }
+    }
+}
+
+impl From<Unsplit> for Refusal {
+    fn from(reason: Unsplit) -> Self {
+        let line = match &reason {
+            Unsplit::Kernel(obstacle) => obstacle.line,
+            _ => 0,
+        };
+        reason.at(line)
+    }
+}

@@ -39,7 +39,8 @@ impl Generator {
     fn statement(&mut self, depth: u32) -> String {
         match self.random.below(if depth == 0 { 7 } else { 13 }) {
             0 | 1 => format!("sum += in[{}];", self.index()),
-            2 | 3 => format!("out[{}] = sum;", self.index()),
+            2 => format!("out[{}] = sum;", self.index()),
+            3 => self.update(),
             4 => {
                 let value = self.number(2);
                 format!("int {} = {value};", self.declare())
@@ -58,6 +59,20 @@ impl Generator {
                 self.block(depth - 1)
             ),
             _ => self.repetition(depth),
+        }
+    }
+
+    /// Something that blocks may or may not be able to share.
+    fn update(&mut self) -> String {
+        let at = self.index();
+        match self.random.below(12) {
+            0 | 1 => format!("atomicAdd((float *)aux + ({at}), sum);"),
+            2 => format!("atomicMax((int *)aux + ({at}), X);"),
+            3 => format!("sum += atomicAdd(out + ({at}), 1);"),
+            4 => format!("atomicExch(out + ({at}), sum);"),
+            5 => format!("atomicAdd(out - 1 - {}, sum);", self.random.below(2)),
+            6 => format!("sum += out[{at}];"),
+            _ => format!("out[{at}] = sum;"),
         }
     }
 

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use troika_partitioner::{Allocations, LaunchPlan, LaunchShape, plan_launch};
+use troika_partitioner::{
+    Allocations, LaunchPlan, LaunchShape, Plan, Region, Wish, plan_launch, plan_launch_with,
+};
 use troika_ptx::analysis::summarize;
 use troika_ptx::ir::Module;
 
@@ -20,6 +22,9 @@ pub const PINNED: u64 = 0x2000_0000_0000;
 pub static AFFINE: LazyLock<Vec<Compiled>> =
     LazyLock::new(|| compile(&kernels().join("affine.cu")));
 pub static WHOLE: LazyLock<Vec<Compiled>> = LazyLock::new(|| compile(&kernels().join("whole.cu")));
+
+pub static SHARING: LazyLock<Vec<Compiled>> =
+    LazyLock::new(|| compile(&kernels().join("sharing.cu")));
 
 pub struct Compiled {
     pub nvcc: PathBuf,
@@ -70,6 +75,9 @@ pub struct Launch {
     pub weights: Vec<u32>,
     /// Whether the host has asked for the addresses of the module's variables.
     pub host_saw_variables: bool,
+    /// Whether the planner can list the allocations.
+    pub lists_allocations: bool,
+    pub axis: Option<usize>,
 }
 
 impl Launch {
@@ -82,6 +90,8 @@ impl Launch {
             n: sizes[0] as u64,
             weights: vec![1, 1],
             host_saw_variables: true,
+            lists_allocations: false,
+            axis: None,
         }
     }
 
@@ -106,6 +116,24 @@ impl Launch {
         )
     }
 
+    /// The plan for a runtime that can do all there is to wish for.
+    pub fn full_plan(&self, module: &Module, kernel: &str) -> Plan {
+        let wish = Wish {
+            weights: &self.weights,
+            axis: self.axis,
+            shares: true,
+            constants: true,
+            boundary_first: true,
+        };
+        let summary = summarize(module, kernel);
+        plan_launch_with(&summary, self.shape, &self.params(), self, &wish)
+    }
+
+    pub fn full_plans(&self, source: &[Compiled], kernel: &str) -> Vec<Plan> {
+        let plan = |compiled: &Compiled| self.full_plan(&compiled.module, kernel);
+        source.iter().map(plan).collect()
+    }
+
     /// The plan for each compiler's version of the kernel.
     pub fn plans(&self, source: &[Compiled], kernel: &str) -> Vec<LaunchPlan> {
         source
@@ -123,9 +151,24 @@ impl Allocations for Launch {
         Some(start..start + SIZE)
     }
 
+    fn meeting(&self, range: Range<u64>) -> Option<Box<dyn Iterator<Item = Range<u64>> + '_>> {
+        let all = [OUT, IN, AUX].into_iter().map(|start| start..start + SIZE);
+        let meeting = all.filter(move |it| it.start < range.end && range.start < it.end);
+        self.lists_allocations.then(|| Box::new(meeting) as _)
+    }
+
     fn is_unseen_by_host(&self, _: &str) -> bool {
         !self.host_saw_variables
     }
+}
+
+pub fn floats(array: u64, elements: Range<u64>) -> Region {
+    Region::contiguous(array + 4 * elements.start..array + 4 * elements.end)
+}
+
+/// Rows of an array that is `width` floats wide.
+pub fn rows(array: u64, width: u64, rows: Range<u64>) -> Region {
+    floats(array, rows.start * width..rows.end * width)
 }
 
 /// A seeded generator (SplitMix64).

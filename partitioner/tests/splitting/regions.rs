@@ -1,10 +1,8 @@
 //! What splits, and exactly which bytes its parts need.
 
-use std::ops::Range;
-
 use troika_partitioner::{Footprint, Region, Split};
 
-use crate::harness::{AFFINE, AUX, IN, Launch, OUT, SIZE};
+use crate::harness::{AFFINE, AUX, IN, Launch, OUT, SIZE, floats, rows};
 
 fn splits(launch: &Launch, kernel: &str) -> Vec<Split> {
     let plans = launch.plans(&AFFINE, kernel).into_iter();
@@ -22,15 +20,6 @@ fn seconds(launch: &Launch, kernel: &str) -> Vec<Footprint> {
         .into_iter()
         .map(|split| split.parts[1].footprint.clone())
         .collect()
-}
-
-fn floats(array: u64, elements: Range<u64>) -> Region {
-    Region::contiguous(array + 4 * elements.start..array + 4 * elements.end)
-}
-
-/// Rows of an array that is `width` floats wide.
-fn rows(array: u64, width: u64, rows: Range<u64>) -> Region {
-    floats(array, rows.start * width..rows.end * width)
 }
 
 /// An image 1000 wide and 500 high, whose second part starts at row 256.

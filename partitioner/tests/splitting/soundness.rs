@@ -2,13 +2,16 @@
 
 use std::collections::HashSet;
 
-use troika_partitioner::{Allocations, Footprint, Region, Split};
+use troika_partitioner::{Allocations, Footprint, Part, Plan, Region};
 use troika_ptx::ir::Module;
 use troika_ptx::rewrite::for_part;
 
 use crate::generate;
-use crate::harness::{AFFINE, AUX, Compiled, IN, Launch, OUT, Random, SIZE, WHOLE, compile};
+use crate::harness::{
+    AFFINE, AUX, Compiled, IN, Launch, OUT, Random, SHARING, SIZE, WHOLE, compile,
+};
 use crate::interpreter::{Machine, Touch, points};
+use crate::invariants::{can_be_merged, holds, keeps_its_promises};
 
 /// Set these to search further than the default run does.
 fn setting(variable: &str, default: u64) -> u64 {
@@ -21,7 +24,10 @@ fn the_written_kernels_do_what_their_plans_say() {
         assert!(share_split(compiled, 12) > 0.3);
     }
     for compiled in WHOLE.iter() {
-        assert!(share_split(compiled, 4) < 0.3);
+        assert!(share_split(compiled, 4) < 0.6);
+    }
+    for compiled in SHARING.iter() {
+        assert!(share_split(compiled, 12) > 0.3);
     }
 }
 
@@ -36,7 +42,7 @@ fn generated_kernels_do_what_their_plans_say() {
     .unwrap();
 
     for compiled in compile(source.path()) {
-        assert!(share_split(&compiled, 6) > 0.05);
+        assert!(share_split(&compiled, 6) > 0.2);
     }
 }
 
@@ -63,7 +69,9 @@ fn random_launch(random: &mut Random) -> Launch {
     let (mut grid, mut block) = ([1; 3], [1; 3]);
     let axes = random.pick(&[1, 1, 2, 2, 3]);
     for axis in 0..axes {
-        grid[axis] = 1 + random.below([7, 4, 3][axes - 1]);
+        // Now and then thick enough to have boundaries.
+        let most = random.pick(&[[7, 4, 3], [7, 4, 3], [40, 4, 3]]);
+        grid[axis] = 1 + random.below(most[axes - 1]);
         block[axis] = random.pick([&[1, 3, 8, 32][..], &[1, 2, 3, 4], &[1, 2]][axes - 1]);
     }
     let sizes = [0, 1, 2].map(|axis| {
@@ -98,14 +106,16 @@ fn random_launch(random: &mut Random) -> Launch {
             .map(|_| 1 + random.below(3))
             .collect(),
         host_saw_variables: false,
+        lists_allocations: random.below(4) > 0,
+        axis: random.pick(&[None, None, Some(0), Some(1)]),
         ..Launch::new(grid, block, sizes)
     }
 }
 
 /// Whether the launch was split, or what is wrong with its plan.
 fn check(module: &Module, kernel: &str, launch: &Launch) -> Result<bool, String> {
-    let plan = launch.plan(module, kernel);
-    let Some(whole) = &plan.whole else {
+    let plan = launch.full_plan(module, kernel);
+    let Some(whole) = &plan.launch.whole else {
         return Ok(false);
     };
     let (grid, block, params) = (launch.shape.grid, launch.shape.block, &launch.params());
@@ -122,33 +132,75 @@ fn check(module: &Module, kernel: &str, launch: &Launch) -> Result<bool, String>
     };
 
     covers(whole, &blocks.concat(), launch)?;
-    let Ok(split) = &plan.split else {
-        return Ok(false);
+    let rewritten = || for_part(module, kernel).unwrap();
+    let run = |pointer_offsets: &[usize], parts: &[Part]| {
+        run_parts(&rewritten(), pointer_offsets, parts, launch, &blocks)
     };
-    are_independent(split)?;
-    run_parts(&for_part(module, kernel).unwrap(), split, launch, blocks)?;
+    let Ok(split) = &plan.launch.split else {
+        let all = Part {
+            first_block: [0; 3],
+            blocks: grid,
+            footprint: whole.clone(),
+        };
+        return (plan.movable.iter())
+            .try_for_each(|offsets| run(offsets, std::slice::from_ref(&all)).map(drop))
+            .map(|()| false);
+    };
+    keeps_its_promises(&plan)?;
+    let touches = run(&split.pointer_offsets, &split.parts)?;
+    can_be_merged(&plan, machine.kernel, &touches)?;
+    for (index, part) in split.parts.iter().enumerate() {
+        for piece in plan.pieces[index].iter().chain([part]) {
+            let inside = points(grid)
+                .zip(&blocks)
+                .filter(|it| has_block(piece, it.0));
+            let touches: Vec<_> = inside.flat_map(|it| it.1).copied().collect();
+            covers(
+                &with_shared(&piece.footprint, &plan, index),
+                &touches,
+                launch,
+            )?;
+        }
+    }
+    // Where a plain plan is enough, no part may depend on an old value.
+    if let Ok(plain) = launch.plan(module, kernel).split {
+        are_independent(&plain.parts)?;
+    }
     Ok(true)
 }
 
+fn has_block(part: &Part, index: [u32; 3]) -> bool {
+    (0..3).all(|axis| index[axis].wrapping_sub(part.first_block[axis]) < part.blocks[axis])
+}
+
+/// All that the part with this index, or a piece of it, may touch.
+fn with_shared(footprint: &Footprint, plan: &Plan, index: usize) -> Footprint {
+    let mut footprint = footprint.clone();
+    for shared in &plan.shared {
+        let own = shared.by_part[index].clone().map(Region::contiguous);
+        footprint.may_write.extend(own);
+        footprint.may_read.extend(own);
+    }
+    footprint
+}
+
 /// Runs each part as the runtime would, with the rewritten kernel on a mirror, and expects every
-/// block to run once and do just what it did in the whole launch.
+/// block to run once and do just what it did in the whole launch. Returns what each part touched.
 fn run_parts(
     rewritten: &Module,
-    split: &Split,
+    pointer_offsets: &[usize],
+    parts: &[Part],
     launch: &Launch,
-    blocks: Vec<Vec<Touch>>,
-) -> Result<(), String> {
+    blocks: &[Vec<Touch>],
+) -> Result<Vec<Vec<Touch>>, String> {
     let kernel = rewritten.kernels().next().unwrap().1;
     let own_params = kernel.param_layout()[kernel.params.len() - 6].start;
     let mut pending: Vec<_> = points(launch.shape.grid).zip(blocks).collect();
-    for (part, device) in split.parts.iter().zip(0u64..) {
+    let mut by_part = Vec::new();
+    for (part, device) in parts.iter().zip(1u64..) {
         let mirror_offset = device * ((5 << 40) + (7 << 21));
         let mut params = launch.params()[..own_params].to_vec();
-        for word in split
-            .pointer_offsets
-            .iter()
-            .map(|&offset| offset..offset + 8)
-        {
+        for word in pointer_offsets.iter().map(|&offset| offset..offset + 8) {
             let pointer = u64::from_le_bytes(params[word.clone()].try_into().unwrap());
             params[word].copy_from_slice(&(pointer + mirror_offset).to_le_bytes());
         }
@@ -177,18 +229,18 @@ fn run_parts(
             // The prologue may take a thread over the limit of steps.
             if machine
                 .run_block(index)
-                .is_some_and(|actual| !same(&actual, &expected, launch))
+                .is_some_and(|actual| !same(&actual, expected, launch))
             {
                 return Err(format!(
                     "block {in_grid:?} does something else on device {device}"
                 ));
             }
-            touches.extend(expected);
+            touches.extend(expected.iter().filter(|it| is_in_bounds(it, launch)));
         }
-        covers(&part.footprint, &touches, launch)?;
+        by_part.push(touches);
     }
     if pending.is_empty() {
-        Ok(())
+        Ok(by_part)
     } else {
         Err("a block is in no part".into())
     }
@@ -209,11 +261,6 @@ fn is_in_bounds(touch: &Touch, launch: &Launch) -> bool {
 }
 
 fn covers(footprint: &Footprint, touches: &[Touch], launch: &Launch) -> Result<(), String> {
-    let holds = |regions: &[Region], byte: u64| {
-        regions
-            .iter()
-            .any(|it| it.runs_within(byte..byte + 1).count() == 1)
-    };
     let mut written = HashSet::new();
     for touch in touches.iter().filter(|touch| is_in_bounds(touch, launch)) {
         let bytes = touch.address..touch.address + touch.bytes;
@@ -239,25 +286,12 @@ fn covers(footprint: &Footprint, touches: &[Touch], launch: &Launch) -> Result<(
     }
 }
 
-fn are_independent(split: &Split) -> Result<(), String> {
-    for writer in &split.parts {
-        for other in split
-            .parts
-            .iter()
-            .filter(|other| other.first_block != writer.first_block)
-        {
-            let mut regions = other
-                .footprint
-                .may_read
-                .iter()
-                .chain(&other.footprint.may_write);
-            if regions.any(|region| {
-                writer
-                    .footprint
-                    .may_write
-                    .iter()
-                    .any(|it| it.may_overlap(region))
-            }) {
+fn are_independent(parts: &[Part]) -> Result<(), String> {
+    for writer in parts {
+        for other in parts.iter().filter(|&other| other != writer) {
+            let (used, written) = (&other.footprint, &writer.footprint.may_write);
+            let mut regions = used.may_read.iter().chain(&used.may_write);
+            if regions.any(|region| written.iter().any(|it| it.may_overlap(region))) {
                 return Err(format!("{writer:x?} writes what {other:x?} uses"));
             }
         }

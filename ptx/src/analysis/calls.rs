@@ -5,11 +5,31 @@ use super::tables::{Addresses, Symbols, is_module_wide, static_variable_in};
 use super::{AccessKind, Cause};
 use crate::ir::{FunctionId, Instruction, Module, Opcode, Operand, Special, Symbol};
 
+const ASSERT: &str = "__assertfail";
+
 /// The function that a `call` names, unless it is indirect.
 pub(super) fn callee(instruction: &Instruction) -> Option<FunctionId> {
     match instruction.call()?.callee.symbol()? {
         Symbol::Function(id) => Some(id),
         _ => None,
+    }
+}
+
+/// Whether the instruction is the call that a failed `assert` makes, which ends the context.
+pub(super) fn fails_assertion(module: &Module, instruction: &Instruction) -> bool {
+    let function = callee(instruction).map(|id| module.function(id));
+    instruction.guard.is_none() && function.is_some_and(|it| it.name == ASSERT && !it.is_defined())
+}
+
+/// Whether the cause only serves to report a failed assertion, which any device can do.
+pub(super) fn reports_assertion(module: &Module, cause: &Cause) -> bool {
+    match cause {
+        Cause::Call(name) => name == ASSERT,
+        Cause::Variable { name, .. } => module
+            .variables
+            .iter()
+            .any(|it| it.name == *name && it.ty.bits() == 8 && !it.init.is_empty() && !it.managed),
+        _ => false,
     }
 }
 

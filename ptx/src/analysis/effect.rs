@@ -1,6 +1,6 @@
 //! The allow-list: what each instruction and operand does beyond computing registers.
 
-use super::{AccessKind, Cause};
+use super::{AccessKind, Cause, Reduction, Update};
 use crate::ir::{
     Flag, Function, Instruction, Modifier, Opcode, Order, Scope, Space, Special, Type,
 };
@@ -31,6 +31,7 @@ pub(super) fn effect_of(instruction: &Instruction) -> Effect {
         St => access(instruction, AccessKind::Write),
         Atom | Red => access(instruction, AccessKind::Atomic),
         Call => Effect::Call,
+        Fence | Membar if instruction.scope() == Some(Scope::Cta) => Effect::WithinBlock,
         Fence | Membar => Effect::Refused(Cause::Fence),
         _ if is_hint(instruction) => Effect::WithinBlock,
         Alloca | Brkpt | Nanosleep => {
@@ -81,6 +82,25 @@ pub(super) fn is_ordered(instruction: &Instruction) -> bool {
         || instruction.has(Flag::Cv)
 }
 
+/// How an access changes memory. `is_constant` is about the value that it stores.
+pub(super) fn update_of(
+    instruction: &Instruction,
+    result_is_used: bool,
+    is_constant: bool,
+) -> Option<Update> {
+    let store = Update::Store {
+        scalar_bytes: instruction.ty()?.bytes(),
+        is_constant,
+    };
+    Some(match instruction.opcode {
+        Opcode::Ld | Opcode::Ldu => return None,
+        Opcode::St => store,
+        _ if result_is_used => Update::Other,
+        _ if instruction.has(Flag::Exch) => store,
+        _ => Reduction::of(instruction).map_or(Update::Other, Update::Reduce),
+    })
+}
+
 fn access(instruction: &Instruction, kind: AccessKind) -> Effect {
     let understood = instruction.modifiers.iter().all(|modifier| match modifier {
         Modifier::Other(name) => name.starts_with("L1::") || name.starts_with("L2::"),
@@ -94,7 +114,9 @@ fn access(instruction: &Instruction, kind: AccessKind) -> Effect {
         (None | Some(Space::Global), Some(width)) if understood => Effect::Access {
             kind,
             bytes: width * u32::from(instruction.vector()),
-            ordered: is_ordered(instruction),
+            // Every atomic is at least relaxed, whether it says so or not.
+            ordered: is_ordered(instruction)
+                && (kind, instruction.order()) != (AccessKind::Atomic, Some(Order::Relaxed)),
         },
         (Some(_), Some(_)) if understood => Effect::WithinBlock,
         _ => unknown(instruction),

@@ -18,13 +18,14 @@ mod schedule;
 mod ssa;
 mod tables;
 mod translate;
+mod used;
 mod values;
 
 pub(crate) use effect::is_hint;
 pub use obstacle::{Cause, Obstacle};
 pub use program::{
     Access, AccessKind, Binary, Block, BlockId, Edge, ExitTest, Loop, Op, Program, Recurrence,
-    Relation, StepTerm, Value, ValueId,
+    Relation, StepTerm, Update, Value, ValueId,
 };
 pub use reduction::{Reduction, ReductionOp};
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::Obstacle;
+use super::{Obstacle, Reduction};
 use crate::ir::Axis;
 
 /// An index into [`Program::values`].
@@ -19,6 +19,9 @@ pub struct Program {
     pub blocks: Vec<Block>,
     /// The bytes of parameters that are read at computed offsets, which no [`Op::Param`] shows.
     pub indexed_params: Vec<Range<usize>>,
+    /// The module variables that the kernel and its callees do nothing with but load from. Their
+    /// contents mean the same in any copy of the module.
+    pub loaded_variables: Vec<String>,
 }
 
 /// An integer of `bits` bits, neither signed nor unsigned. A predicate has one bit.
@@ -138,6 +141,8 @@ pub struct Block {
     /// Values that are stored, branched on or fed to an instruction that is not modelled, and so
     /// must be the same on every device.
     pub observed: Vec<ValueId>,
+    /// The line of each of `observed`.
+    pub observed_lines: Vec<u32>,
     pub obstacles: Vec<Obstacle>,
     pub instructions: usize,
 }
@@ -171,7 +176,25 @@ pub struct Access {
     pub guard: Option<ValueId>,
     /// Volatile, or with a memory order: other threads may be meant to see it during the launch.
     pub ordered: bool,
+    /// `None` for a load.
+    pub update: Option<Update>,
     pub line: u32,
+}
+
+/// How an access changes memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Update {
+    /// A store, or an exchange whose result is not used.
+    Store {
+        /// The width of one element of a vector.
+        scalar_bytes: u32,
+        /// The value is a literal.
+        is_constant: bool,
+    },
+    /// An atomic whose result is not used, and whose order does not matter.
+    Reduce(Reduction),
+    /// Any other atomic.
+    Other,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

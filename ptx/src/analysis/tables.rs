@@ -1,11 +1,14 @@
 //! Module variables that device code only ever reads, such as the table behind `sinf`.
 
+use std::collections::BTreeSet;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Cause;
+use super::calls::callee;
 use crate::ir::{
-    Base, Body, Datum, Instruction, Linkage, Module, Opcode, Operand, RegisterId, Space, Symbol,
-    VariableId,
+    Base, Body, Datum, Function, Instruction, Linkage, Module, Opcode, Operand, RegisterId, Space,
+    Symbol, VariableId,
 };
 
 /// Judges the symbols that instructions name, and remembers the verdicts: each reads the whole module.
@@ -58,25 +61,55 @@ pub(super) fn static_variable_in(body: &Body) -> Option<Cause> {
     })
 }
 
-fn is_only_read(module: &Module, id: VariableId) -> bool {
-    let (variable, symbol) = (module.variable(id), Symbol::Variable(id));
-    let address_in = |datum: &Datum| match datum {
-        Datum::Address { symbol, .. } => Some(*symbol),
+/// See [`super::Program::loaded_variables`].
+pub(super) fn loaded_variables(module: &Module, kernel: &Function) -> Vec<String> {
+    let (mut bodies, mut visited) = (Vec::from_iter(kernel.body()), 0);
+    let (mut called, mut named) = (FxHashSet::default(), BTreeSet::new());
+    while let Some(&body) = bodies.get(visited) {
+        visited += 1;
+        for instruction in body.instructions() {
+            let next = callee(instruction).filter(|&id| called.insert(id));
+            bodies.extend(next.and_then(|id| module.function(id).body().ok()));
+            for operand in &instruction.operands {
+                operand.for_each_leaf(&mut |leaf| named.extend(leaf.symbol()));
+            }
+        }
+    }
+    let is_loaded = |&symbol: &Symbol| bodies.iter().all(|body| only_loads(body, symbol));
+    let name = |symbol| match symbol {
+        Symbol::Variable(id) if is_module_wide(module, symbol) && is_plain(module, id) => {
+            is_loaded(&symbol).then(|| module.variable(id).name.clone())
+        }
         _ => None,
     };
+    named.into_iter().filter_map(name).collect()
+}
+
+fn address_in(datum: &Datum) -> Option<Symbol> {
+    match datum {
+        Datum::Address { symbol, .. } => Some(*symbol),
+        _ => None,
+    }
+}
+
+/// Whether the variable holds numbers, which only the module's code and the host's calls change.
+fn is_plain(module: &Module, id: VariableId) -> bool {
+    let variable = module.variable(id);
+    !variable.managed
+        && variable.linkage != Linkage::Extern
+        && (variable.ty.is_integer() || variable.ty.is_float())
+        && variable.init.iter().all(|it| address_in(it).is_none())
+}
+
+fn is_only_read(module: &Module, id: VariableId) -> bool {
+    let symbol = Symbol::Variable(id);
     let mut initial_data = module.variables.iter().flat_map(|other| &other.init);
     let mut functions = module
         .functions
         .iter()
         .filter(|function| function.is_defined());
-    !variable.managed
-        && variable.linkage != Linkage::Extern
-        && (variable.ty.is_integer() || variable.ty.is_float())
+    is_plain(module, id)
         && module.unknown.is_empty()
-        && variable
-            .init
-            .iter()
-            .all(|datum| address_in(datum).is_none())
         && initial_data.all(|datum| address_in(datum) != Some(symbol))
         && functions.all(|function| function.body().is_ok_and(|body| only_loads(body, symbol)))
 }

@@ -4,11 +4,12 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::calls::{call_obstacles, operand_obstacles};
+use super::calls::{call_obstacles, fails_assertion, operand_obstacles, reports_assertion};
 use super::cfg::{Cfg, Taken};
-use super::effect::{Effect, asks_for_clusters, effect_of, is_hint};
+use super::effect::{Effect, asks_for_clusters, effect_of, is_hint, update_of};
 use super::ssa::Ssa;
-use super::tables::{Symbols, static_variable_in};
+use super::tables::{Symbols, loaded_variables, static_variable_in};
+use super::used::Used;
 use super::{
     Access, Block, BlockId, Cause, Edge, Obstacle, Op, Program, ValueId, loops, narrowing, schedule,
 };
@@ -23,6 +24,8 @@ pub(super) fn program(module: &Module, kernel: &Function) -> Result<Program, Obs
         module,
         ssa: Ssa::new(&cfg, body),
         symbols: Symbols::new(module),
+        used: Used::of(body),
+        line: 0,
         blocks: vec![Block::default(); cfg.nodes.len()],
         conditions: FxHashMap::default(),
         params: kernel.param_layout(),
@@ -36,13 +39,16 @@ pub(super) fn program(module: &Module, kernel: &Function) -> Result<Program, Obs
     for block in 0..cfg.nodes.len() {
         translator.block(block);
     }
-    Ok(translator.finish())
+    Ok(translator.finish(loaded_variables(module, kernel)))
 }
 
 pub(super) struct Translator<'a> {
     module: &'a Module,
     pub ssa: Ssa<'a>,
     symbols: Symbols<'a>,
+    used: Used,
+    /// Of the instruction being translated.
+    line: u32,
     pub blocks: Vec<Block>,
     /// The predicate of each conditional edge, back edges included.
     conditions: FxHashMap<(BlockId, BlockId), ValueId>,
@@ -58,6 +64,7 @@ impl Translator<'_> {
         self.ssa.block = block;
         let mut guard = None;
         for instruction in &node.instructions {
+            self.line = instruction.line;
             guard = instruction.guard.map(|guard| {
                 let predicate = self.ssa.read(guard.predicate);
                 self.observe(predicate);
@@ -68,6 +75,10 @@ impl Translator<'_> {
                 }
             });
             self.instruction(instruction, guard);
+        }
+        if (node.instructions.iter()).any(|it| fails_assertion(self.module, it)) {
+            let obstacles = &mut self.blocks[block].obstacles;
+            obstacles.retain(|it| !reports_assertion(self.module, &it.cause));
         }
         for &(to, taken) in &node.successors {
             let condition = match taken {
@@ -90,7 +101,7 @@ impl Translator<'_> {
     }
 
     fn instruction(&mut self, instruction: &Instruction, guard: Option<ValueId>) {
-        if is_hint(instruction) {
+        if is_hint(instruction) || self.used.is_idle(instruction) {
             return;
         }
         let line = instruction.line;
@@ -122,6 +133,11 @@ impl Translator<'_> {
                 bytes,
                 guard,
                 ordered,
+                update: update_of(
+                    instruction,
+                    self.used.result_of(instruction),
+                    self.stores_constant(instruction),
+                ),
                 line,
             };
             self.blocks[self.ssa.block].accesses.push(access);
@@ -138,6 +154,17 @@ impl Translator<'_> {
             source.for_each_leaf(&mut |leaf| self.observe_operand(leaf));
         }
         self.write_unknown(instruction, guard);
+    }
+
+    fn stores_constant(&mut self, instruction: &Instruction) -> bool {
+        match instruction.sources() {
+            [_, Operand::Int(_) | Operand::F32(_) | Operand::F64(_)] => true,
+            [_, Operand::Register(register)] => {
+                let value = self.ssa.read(*register);
+                matches!(self.ssa.values[value].op, Op::Constant(_))
+            }
+            _ => false,
+        }
     }
 
     /// Writes the results of an instruction, if their meaning is known.
@@ -225,7 +252,9 @@ impl Translator<'_> {
     }
 
     fn observe(&mut self, value: ValueId) {
-        self.blocks[self.ssa.block].observed.push(value);
+        let block = &mut self.blocks[self.ssa.block];
+        block.observed.push(value);
+        block.observed_lines.push(self.line);
     }
 
     fn obstruct(&mut self, causes: impl IntoIterator<Item = Cause>, line: u32) {
@@ -233,13 +262,14 @@ impl Translator<'_> {
         obstacles.extend(causes.into_iter().map(|cause| Obstacle { cause, line }));
     }
 
-    fn finish(mut self) -> Program {
+    fn finish(mut self, loaded_variables: Vec<String>) -> Program {
         self.ssa.finish();
         let indexed_params = self.indexed_params();
         for block in &mut self.blocks {
-            block
-                .observed
-                .retain(|&value| self.ssa.values[value].op != Op::Unknown);
+            let observed = block.observed.iter().zip(&block.observed_lines);
+            (block.observed, block.observed_lines) = observed
+                .filter(|&(&value, _)| self.ssa.values[value].op != Op::Unknown)
+                .unzip();
         }
         narrowing::narrow_carried_values(&mut self.ssa);
         loops::find_recurrences(&mut self.ssa);
@@ -250,6 +280,7 @@ impl Translator<'_> {
             order,
             blocks: self.blocks,
             indexed_params,
+            loaded_variables,
         }
     }
 }

@@ -17,6 +17,8 @@ impl Ssa<'_> {
             }
             Operand::Int(value) if bits == 1 => self.constant(i64::from(*value != 0), 1),
             Operand::Int(value) => self.constant(*value, bits),
+            Operand::F32(value) if bits == 32 => self.constant((*value).into(), bits),
+            Operand::F64(value) if bits == 64 => self.constant(*value as i64, bits),
             Operand::Special(Special::Tid(axis)) => self.leaf(Op::ThreadIndex(*axis), 32),
             Operand::Special(Special::Ntid(axis)) => self.leaf(Op::BlockSize(*axis), 32),
             Operand::Special(Special::Ctaid(axis)) => self.leaf(Op::BlockIndex(*axis), 32),

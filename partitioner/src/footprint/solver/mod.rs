@@ -6,6 +6,7 @@
 mod affine;
 mod condition;
 mod eliminate;
+mod meet;
 mod system;
 
 use std::cell::Cell;

@@ -42,6 +42,7 @@ impl Row {
     }
 }
 
+#[derive(Clone)]
 pub struct System {
     pub(super) ranges: Vec<Interval>,
     /// None of these is negative.

@@ -1,4 +1,4 @@
-// Kernels that must run whole, one for each reason.
+// Kernels that must run whole, one for each reason, unless the runtime can share or keep constants.
 #include <cstdio>
 
 #include "common.h"

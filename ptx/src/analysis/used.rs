@@ -1,0 +1,36 @@
+//! The registers whose values go anywhere.
+
+use crate::ir::{Body, Instruction, Opcode};
+
+pub(super) struct Used(Vec<bool>);
+
+impl Used {
+    /// A value that is only copied to registers that are not used is not used either.
+    pub fn of(body: &Body) -> Self {
+        let is_result = body.registers.iter().map(|it| it.binding.is_some());
+        let mut used = Self(is_result.collect());
+        let instructions: Vec<_> = body.instructions().collect();
+        let mut changed = true;
+        while std::mem::take(&mut changed) {
+            for instruction in instructions.iter().rev() {
+                if !used.is_idle(instruction) {
+                    instruction.for_each_read(|register| {
+                        changed |= !std::mem::replace(&mut used.0[register.index()], true);
+                    });
+                }
+            }
+        }
+        used
+    }
+
+    pub fn result_of(&self, instruction: &Instruction) -> bool {
+        let mut used = false;
+        instruction.for_each_written(|register| used |= self.0[register.index()]);
+        used
+    }
+
+    /// Whether the instruction only copies a value, to nowhere.
+    pub fn is_idle(&self, instruction: &Instruction) -> bool {
+        matches!(instruction.opcode, Opcode::Mov | Opcode::Cvt) && !self.result_of(instruction)
+    }
+}
