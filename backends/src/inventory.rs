@@ -82,7 +82,7 @@ pub fn serve(settings: &Settings) -> Result<String> {
                 uuid: identity.uuid,
                 pci: identity.pci,
                 gpu: device.vendor().map(|vendor| vendor.pci()),
-                memory_bytes: identity.memory_bytes,
+                memory_bytes: device.memory_bytes(),
                 compute_capability: identity.compute_capability,
                 peers: numbered().map(peer).collect(),
             }

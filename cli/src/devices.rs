@@ -13,6 +13,8 @@ use crate::table::table;
 struct Listing {
     version: u32,
     merged: bool,
+    /// What a program sees, if they are merged.
+    merged_memory_bytes: Option<u64>,
     devices: Vec<Device>,
     links: Vec<Link>,
 }
@@ -76,7 +78,7 @@ pub fn describe(settings: &Settings, json: bool) -> Result<String> {
     })?;
     let topology = runtime.topology();
     let mut meter = Meter::new(&runtime);
-    let devices = (runtime.workers())
+    let devices: Vec<_> = (runtime.workers())
         .map(|(id, identity)| device(id, identity, &mut meter))
         .collect();
     let links = topology.pairs().map(|(from, to)| Link {
@@ -90,6 +92,8 @@ pub fn describe(settings: &Settings, json: bool) -> Result<String> {
     let listing = Listing {
         version: 1,
         merged: settings.merge.is_some(),
+        merged_memory_bytes: (settings.merge)
+            .map(|_| devices.iter().map(|it| it.memory_bytes).sum()),
         devices,
         links: links.collect(),
     };
@@ -164,8 +168,9 @@ fn as_text(listing: &Listing) -> String {
     if listing.devices.len() > 1 {
         text = format!("{text}\n{}", table(&links));
     }
-    if listing.merged {
-        text.push_str("\nA program sees them merged, as one device.\n");
+    if let Some(bytes) = listing.merged_memory_bytes {
+        let mebibytes = bytes >> 20;
+        text += &format!("\nA program sees them merged, as one device with {mebibytes} MiB.\n");
     }
     text
 }

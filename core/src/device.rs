@@ -128,9 +128,14 @@ impl Device {
         self.machine.can_access(self.id, peer.id)
     }
 
+    /// The memory that the program sees: on a merged device, that of all its parts.
+    pub fn memory_bytes(&self) -> u64 {
+        self.machine.stated_bytes(self.id)
+    }
+
     /// Bytes that this process has taken of the device's memory.
     pub fn used_bytes(&self) -> u64 {
-        self.identity().memory_bytes - self.machine.unused_bytes(self.id)
+        self.memory_bytes() - self.machine.untaken_bytes(self.id)
     }
 
     pub fn is_linked_directly(&self, peer: &Self) -> bool {

@@ -8,7 +8,7 @@ use troika_partitioner::MergePolicy;
 use troika_topology::{DeviceId, Route, Topology};
 
 use crate::backend::{Backend, Identity};
-use crate::memory::{Mappings, Pools, Registry, Reservations};
+use crate::memory::{Ledger, Mappings, Pools, Registry, Reservations};
 use crate::report::Counters;
 use crate::transit::Transit;
 use crate::{Code, Context, Result, Settings};
@@ -23,6 +23,7 @@ pub(crate) struct Machine {
     pub is_checked: bool,
     pub is_plain: bool,
     pub allocations: Registry,
+    pub ledger: Ledger,
     pub mappings: Mappings,
     pub reservations: Reservations,
     pub pools: Pools,
@@ -54,6 +55,7 @@ impl Machine {
             verifies: settings.verify,
             is_checked: settings.checked,
             allocations: Registry::default(),
+            ledger: Ledger::default(),
             mappings: Mappings::default(),
             reservations: Reservations::default(),
             pools: Pools::default(),

@@ -84,6 +84,10 @@ impl backend::Backing for Backing {
     fn move_to_host(&mut self, _mappings: &[(Range<u64>, u64)]) -> Result<()> {
         Ok(())
     }
+
+    fn move_to_device(&mut self, _mappings: &[(Range<u64>, u64)]) -> Result<()> {
+        Ok(())
+    }
 }
 
 fn group_of(device: &Identity) -> Option<u8> {

@@ -7,12 +7,14 @@ use troika_core::{Code, Result};
 
 use crate::api::{AccessGrant, AllocationProperties, Api, output};
 use crate::device::Gpu;
+use crate::host;
 
 const PINNED: u32 = 1;
 const ON_DEVICE: i32 = 1;
 const IN_HOST_NODE: i32 = 3;
 const READ_WRITE: u32 = 3;
 const NEAREST_HOST_NODE: i32 = 134;
+const MOST_HOST_NODES: i32 = 16;
 const NON_BLOCKING: u32 = 1;
 
 pub(crate) fn reserve(api: &Api, bytes: u64) -> Result<u64> {
@@ -36,12 +38,18 @@ impl Backing {
         Self::create(gpu, bytes, [ON_DEVICE, gpu.ordinal])
     }
 
-    fn in_host(gpu: Gpu, bytes: u64) -> Result<Self> {
+    /// In the nearest NUMA node, or in another if that is full.
+    pub fn in_host(gpu: Gpu, bytes: u64) -> Result<Self> {
+        Code::OUT_OF_MEMORY.unless(host::has_room(bytes))?;
         // SAFETY: the pointer is to an `int`.
         let node = output(|node| unsafe {
             (gpu.api.cuDeviceGetAttribute)(node, NEAREST_HOST_NODE, gpu.ordinal)
         })?;
-        Self::create(gpu, bytes, [IN_HOST_NODE, node.max(0)])
+        let in_node = |node| Self::create(gpu, bytes, [IN_HOST_NODE, node]);
+        in_node(node.max(0)).or_else(|error| {
+            let elsewhere = (0..MOST_HOST_NODES).find_map(|node| in_node(node).ok());
+            elsewhere.ok_or(error)
+        })
     }
 
     fn create(gpu: Gpu, bytes: u64, location: [i32; 2]) -> Result<Self> {
@@ -93,6 +101,23 @@ impl Backing {
         });
         unreserve(self.gpu.api, range);
         result
+    }
+
+    fn move_to(&mut self, new: Self, mappings: &[(Range<u64>, u64)]) -> Result<()> {
+        use backend::Backing as _;
+
+        self.at_new_address(|from| new.at_new_address(|to| self.copy(to, from)))?;
+        for (range, offset) in mappings {
+            self.unmap(range.clone());
+            new.map(range.clone(), *offset).map_err(|error| {
+                Code::UNKNOWN.because(format!(
+                    "memory at {:#x} was lost while it moved ({error}). Please report this.",
+                    range.start
+                ))
+            })?;
+        }
+        *self = new;
+        Ok(())
     }
 
     /// Copies and waits, in the GPU's primary context, since the memory belongs to none.
@@ -149,18 +174,10 @@ impl backend::Backing for Backing {
     }
 
     fn move_to_host(&mut self, mappings: &[(Range<u64>, u64)]) -> Result<()> {
-        let host = Self::in_host(self.gpu, self.bytes)?;
-        self.at_new_address(|from| host.at_new_address(|to| self.copy(to, from)))?;
-        for (range, offset) in mappings {
-            self.unmap(range.clone());
-            host.map(range.clone(), *offset).map_err(|error| {
-                Code::UNKNOWN.because(format!(
-                    "memory at {:#x} was lost while it moved to the host ({error}). Please report this.",
-                    range.start
-                ))
-            })?;
-        }
-        *self = host;
-        Ok(())
+        self.move_to(Self::in_host(self.gpu, self.bytes)?, mappings)
+    }
+
+    fn move_to_device(&mut self, mappings: &[(Range<u64>, u64)]) -> Result<()> {
+        self.move_to(Self::on_device(self.gpu, self.bytes)?, mappings)
     }
 }

@@ -9,6 +9,7 @@ mod backing;
 mod code;
 mod context;
 mod device;
+mod host;
 mod locate;
 mod management;
 mod memory;

@@ -8,6 +8,7 @@ use troika_core::backend::{self, Mapped, Memory};
 use crate::api::output;
 use crate::backing::{self, Backing};
 use crate::context::Raw;
+use crate::host;
 
 /// Pinned for every context, and mapped into every device.
 const PORTABLE_AND_MAPPED: u32 = 3;
@@ -18,6 +19,10 @@ impl Memory for Raw {
         let mut total = 0;
         // SAFETY: both pointers are to a `size_t`.
         self.get(|api, free| unsafe { (api.cuMemGetInfo_v2)(free, &raw mut total) })
+    }
+
+    fn available_with_host(&self, on_device: u64) -> Result<u64> {
+        Ok(self.available()?.min(on_device) + host::room())
     }
 
     fn allocate(&self, bytes: u64) -> Result<u64> {
@@ -81,5 +86,9 @@ impl Memory for Raw {
 
     fn create(&self, bytes: u64, _mapped: Mapped) -> Result<Box<dyn backend::Backing>> {
         Ok(Box::new(Backing::on_device(self.gpu, bytes)?))
+    }
+
+    fn create_in_host(&self, bytes: u64, _mapped: Mapped) -> Result<Box<dyn backend::Backing>> {
+        Ok(Box::new(Backing::in_host(self.gpu, bytes)?))
     }
 }

@@ -10,6 +10,12 @@ pub trait Memory {
     /// Bytes that the processor could still give.
     fn available(&self) -> Result<u64>;
 
+    /// Bytes that could still be had from [`Self::create`], up to `on_device`, and from
+    /// [`Self::create_in_host`]. The default is for a processor whose memory is the host's.
+    fn available_with_host(&self, _on_device: u64) -> Result<u64> {
+        self.available()
+    }
+
     fn allocate(&self, bytes: u64) -> Result<u64>;
 
     /// Memory that the host and every device can use. `flags` are those of `cuMemAllocManaged`.
@@ -41,6 +47,12 @@ pub trait Memory {
     /// Whole granules of this device's memory, with no address yet. It needs no active context,
     /// and outlives this one.
     fn create(&self, bytes: u64, mapped: Mapped) -> Result<Box<dyn Backing>>;
+
+    /// The same in the host's memory, as if it had moved there.
+    fn create_in_host(&self, bytes: u64, mapped: Mapped) -> Result<Box<dyn Backing>> {
+        let mut backing = self.create(bytes, mapped)?;
+        backing.move_to_host(&[]).map(|()| backing)
+    }
 
     /// Whether a kernel here faults, with a message, on memory that it was not granted.
     fn enforces_grants(&self) -> bool {
@@ -76,5 +88,11 @@ pub trait Backing: Send {
 
     /// Moves idle memory to the host, where every device of the back end reaches it. `mappings`
     /// are all its ranges with their offsets; they stay, and must be granted again.
+    /// Any error but `UNKNOWN` leaves the memory as it was.
     fn move_to_host(&mut self, mappings: &[(Range<u64>, u64)]) -> Result<()>;
+
+    /// Moves it back, in the same way.
+    fn move_to_device(&mut self, _mappings: &[(Range<u64>, u64)]) -> Result<()> {
+        Err(crate::Code::NOT_SUPPORTED.into())
+    }
 }

@@ -1,6 +1,8 @@
 //! Allocations: making them and freeing them.
 
 mod heap;
+mod layout;
+mod ledger;
 mod mapped;
 mod pool;
 mod pools;
@@ -12,7 +14,9 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-pub(crate) use self::heap::{Heap, holes};
+pub(crate) use self::heap::Heap;
+pub(crate) use self::layout::{Layout, Owner};
+pub(crate) use self::ledger::{Ledger, Promise};
 pub use self::mapped::PhysicalMemory;
 pub(crate) use self::mapped::Reservations;
 pub use self::pool::{Pool, PoolStatistics};
@@ -129,9 +133,8 @@ impl Allocation {
 impl Context {
     /// Free and total bytes.
     pub fn memory_info(self: &Arc<Self>) -> Result<(u64, u64)> {
-        let available = self.active()?.memory().available()?;
-        let free = available.min(self.machine.unused_bytes(self.device));
-        Ok((free, self.machine.identity(self.device).memory_bytes))
+        let free = (self.machine).free_bytes(self.device, self.active()?.memory())?;
+        Ok((free, self.machine.stated_bytes(self.device)))
     }
 
     pub fn allocate(self: &Arc<Self>, bytes: u64) -> Result<u64> {

@@ -198,7 +198,7 @@ impl Pool {
         };
         for block in released {
             match &mut *self.heap.lock() {
-                Some(heap) => drop(heap.free(block.start)),
+                Some(heap) => heap.free(block.start),
                 // It fails only after a fault, which other calls report.
                 None => drop(block.context.give_back(block.start, block.bytes)),
             }

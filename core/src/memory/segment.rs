@@ -8,16 +8,15 @@ use std::sync::{Arc, Weak};
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use troika_topology::DeviceId;
 
-use crate::Result;
+use super::Promise;
 use crate::backend::{Backing, Mapped, Memory, Users};
 use crate::machine::Machine;
+use crate::{Code, Result};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct DeviceSet(u64);
 
 impl DeviceSet {
-    pub const ALL: Self = Self(u64::MAX);
-
     pub fn only(device: DeviceId) -> Self {
         Self(1 << device.0)
     }
@@ -38,6 +37,8 @@ pub(crate) struct Segment {
     pub bytes: u64,
     /// What counts against the device's memory.
     charged: u64,
+    /// What counts against pooled memory.
+    _promise: Option<Promise>,
     state: Mutex<SegmentState>,
 }
 
@@ -49,6 +50,7 @@ struct SegmentState {
 }
 
 impl Segment {
+    /// Pooled memory that its device has no room for starts in the host.
     pub fn create(
         machine: &Arc<Machine>,
         (owner, memory): (DeviceId, &dyn Memory),
@@ -56,16 +58,27 @@ impl Segment {
         charged: u64,
         mapped: Mapped,
     ) -> Result<Arc<Self>> {
+        let promise = machine.is_pooled().then(|| machine.promise(charged));
+        let promise = promise.transpose()?;
+        let (backing, in_host) =
+            match machine.charge(owner, charged, || memory.create(bytes, mapped)) {
+                Err(error) if error.code == Code::OUT_OF_MEMORY && promise.is_some() => (
+                    memory.create_in_host(bytes, mapped).map_err(|_| error)?,
+                    true,
+                ),
+                on_device => (on_device?, false),
+            };
         let state = SegmentState {
-            backing: machine.charge(owner, charged, || memory.create(bytes, mapped))?,
-            in_host: false,
+            backing,
+            in_host,
             mappings: BTreeMap::new(),
         };
         Ok(Arc::new(Self {
             machine: Arc::clone(machine),
             owner,
             bytes,
-            charged,
+            charged: if in_host { 0 } else { charged },
+            _promise: promise,
             state: Mutex::new(state),
         }))
     }

@@ -1,65 +1,64 @@
-//! The merged device's addresses: a heap on home, and its mirror on each other device.
+//! The merged device's addresses: a range on home, and its mirror on each other device.
+//!
+//! Allocations are cut into chunks. On home every chunk has memory, the device's or the host's,
+//! so home can always run anything. On a mirror a chunk has memory only once work wants it there.
 
-use std::collections::BTreeMap;
+mod placement;
+mod room;
+mod side;
+
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use troika_partitioner::Region;
 use troika_topology::DeviceId;
 
+use self::placement::Place;
+pub(super) use self::room::Wants;
+use self::side::Side;
 use super::workers::Workers;
-use crate::Result;
-use crate::backend::{GRANULE, Mapped};
-use crate::memory::{DeviceSet, Heap, Mapping, Segment, holes};
+use crate::backend::GRANULE;
+use crate::machine::Machine;
+use crate::memory::{Layout, Owner, Promise};
+use crate::{Code, Result};
 
-/// Kernels that read a little outside their allocation work on a GPU, by luck.
-/// Mirrors are backed this much further, so that they have the same luck.
-const SLACK: u64 = 64 << 10;
-
-/// A part uses only its own device's memory. Keeping the others out would make
-/// the CPU check every access, which over a staged link it does anyway.
-const USERS: DeviceSet = DeviceSet::ALL;
-
-struct Mirror {
-    /// What turns one of the program's addresses into this device's, wrapping.
-    offset: u64,
-    /// The ends of the backed ranges and their memory, by the program's addresses.
-    backed: BTreeMap<u64, (u64, Arc<Mapping>)>,
-}
+/// The addresses that all the sides together may take, out of the 128 TiB that a process has.
+const MOST_ADDRESSES: u64 = 32 << 40;
 
 pub(super) struct Arena {
-    workers: Arc<Workers>,
-    home: Heap,
-    /// For the devices after home.
-    mirrors: Vec<Mirror>,
+    machine: Arc<Machine>,
+    /// Troika's own slabs have no promise.
+    layout: Layout<Option<Promise>>,
+    /// By device.
+    sides: Vec<Side>,
     generation: u64,
+    /// The last wait for all work was given up, so the next is not even begun.
+    pub is_impatient: bool,
 }
 
 impl Arena {
     pub fn reserve(workers: &Arc<Workers>) -> Result<Self> {
         let machine = &workers.machine;
-        let mut arena = Self {
-            workers: Arc::clone(workers),
-            home: Heap::reserve(machine, DeviceId::HOME, workers.home(), USERS)?,
-            mirrors: Vec::new(),
-            generation: 0,
-        };
-        let Range { start, end } = arena.home.addresses();
-        for context in workers.mirrors() {
-            arena.mirrors.push(Mirror {
-                offset: context.memory().reserve(end - start)?.wrapping_sub(start),
-                backed: BTreeMap::new(),
-            });
+        let ample = machine.address_bytes(DeviceId::HOME);
+        let share = MOST_ADDRESSES / machine.devices().count() as u64;
+        let bytes = share.clamp(ample / 2, ample).next_multiple_of(GRANULE);
+        let mut sides: Vec<Side> = Vec::new();
+        for worker in workers.iter() {
+            let first = sides.first().map(|home| home.addresses().start);
+            sides.push(Side::reserve(machine, worker, first, bytes)?);
         }
-        Ok(arena)
+        Ok(Self {
+            machine: Arc::clone(machine),
+            layout: Layout::new(sides[0].addresses()),
+            sides,
+            generation: 0,
+            is_impatient: false,
+        })
     }
 
     /// What turns one of the program's addresses into the device's, wrapping.
     pub fn offset(&self, device: DeviceId) -> u64 {
-        device
-            .index()
-            .checked_sub(1)
-            .map_or(0, |mirror| self.mirrors[mirror].offset)
+        self.sides[device.index()].offset
     }
 
     /// Changes whenever the set of allocations does.
@@ -69,65 +68,94 @@ impl Arena {
 
     /// The program's addresses, allocated or not.
     pub fn addresses(&self) -> Range<u64> {
-        self.home.addresses()
+        self.layout.addresses()
     }
 
     /// The allocation that holds `address`, or ends just before it.
     pub fn containing(&self, address: u64) -> Option<Range<u64>> {
-        self.home.containing(address)
+        self.layout.containing(address)
     }
 
-    pub fn allocate(&mut self, bytes: u64) -> Result<u64> {
+    pub fn allocate(&mut self, bytes: u64, owner: Owner) -> Result<u64> {
+        // Asked even if a shared slab has room, so that a fault on the device is reported.
+        let room = self.sides[0].room(0)?;
+        let (machine, sides) = (&self.machine, &mut self.sides);
+        let start = self.layout.allocate(bytes, owner, |slab| {
+            let promise = (owner == Owner::Program).then(|| machine.promise(bytes));
+            let promise = promise.transpose()?;
+            let needed = bytes.max(1).next_multiple_of(GRANULE);
+            let chunk_bytes = chunk_bytes(machine, needed, needed <= room);
+            for side in sides.iter_mut() {
+                side.add_slab(&slab, needed, chunk_bytes);
+            }
+            back_on_home(&mut sides[0], &slab, room).inspect_err(|_| {
+                (sides.iter_mut()).for_each(|side| side.remove_slab(slab.clone()));
+            })?;
+            Ok(promise)
+        })?;
         self.generation += 1;
-        self.home.allocate(bytes)
+        self.publish();
+        Ok(start)
     }
 
+    /// Frees an idle allocation.
     pub fn free(&mut self, start: u64) {
         self.generation += 1;
-        if let Some(slab) = self.home.free(start) {
-            for mirror in &mut self.mirrors {
-                mirror.backed.retain(|start, _| !slab.contains(start));
+        if let Some((slab, _promise)) = self.layout.free(start) {
+            self.start_epoch();
+            for side in &mut self.sides {
+                side.remove_slab(slab.clone());
             }
+            self.publish();
         }
     }
 
-    /// Gives a device other than home memory behind its mirror of `region`.
-    pub fn back(&mut self, device: DeviceId, region: Region) -> Result<()> {
-        let hull = region.hull();
-        let mirror = &mut self.mirrors[device.index() - 1];
-        let memory = (device, self.workers.get(device).memory());
-        for slab in self.home.slabs(hull.clone()) {
-            let start = slab
-                .start
-                .max(hull.start.saturating_sub(SLACK) / GRANULE * GRANULE);
-            let end = slab.end.min((hull.end + SLACK).next_multiple_of(GRANULE));
-            let backed = mirror
-                .backed
-                .range(slab)
-                .map(|(&start, &(end, _))| start..end);
-            for hole in holes(start..end, backed).collect::<Vec<_>>() {
-                let bytes = hole.end - hole.start;
-                let segment =
-                    Segment::create(&self.workers.machine, memory, bytes, bytes, Mapped::Once)?;
-                let mapping = segment.map(shifted(&hole, mirror.offset), 0, USERS)?;
-                mirror.backed.insert(hole.start, (hole.end, mapping));
-            }
-        }
-        Ok(())
+    /// Makes all work check its chunks again, and so count as having used them.
+    pub fn start_epoch(&self) {
+        self.machine.ledger.epoch.fetch_add(1, SeqCst);
+    }
+
+    fn has_spilled(&self) -> bool {
+        self.sides[0].placement.host_bytes() > 0
+    }
+
+    fn publish(&self) {
+        (self.machine.ledger.has_spilled).store(self.has_spilled(), Relaxed);
     }
 }
 
 impl Drop for Arena {
     fn drop(&mut self) {
-        for (context, mirror) in self.workers.mirrors().zip(&mut self.mirrors) {
-            mirror.backed.clear();
-            context
-                .memory()
-                .unreserve(shifted(&self.home.addresses(), mirror.offset));
-        }
+        self.start_epoch();
     }
 }
 
-fn shifted(range: &Range<u64>, offset: u64) -> Range<u64> {
-    range.start.wrapping_add(offset)..range.end.wrapping_add(offset)
+/// Few chunks are quick to map, and small ones waste less at the ends of each device's share.
+/// That matters only once home is full.
+fn chunk_bytes(machine: &Machine, slab_bytes: u64, fits_home: bool) -> u64 {
+    let memories = (machine.devices()).map(|device| machine.identity(device).memory_bytes);
+    let total = machine.stated_bytes(DeviceId::HOME);
+    let large = (memories.min().unwrap_or(total) / 256).max(total / 8192);
+    let small = slab_bytes / (32 * machine.devices().count() as u64);
+    let bytes = match fits_home {
+        true => large,
+        false => small.clamp(large / 4, large),
+    };
+    bytes.max(1).next_multiple_of(GRANULE)
+}
+
+/// Gives each chunk of a new slab home's own memory while `room` lasts, and then the host's.
+fn back_on_home(home: &mut Side, slab: &Range<u64>, mut room: u64) -> Result<()> {
+    let chunks: Vec<_> = home.placement.overlapping(slab.clone()).collect();
+    for chunk in chunks.into_iter().rev() {
+        let left = room.checked_sub(chunk.end - chunk.start);
+        let [first, second] = match left {
+            Some(_) => [Place::Device, Place::Host],
+            None => [Place::Host, Place::Device],
+        };
+        room = left.unwrap_or(room);
+        Code::OUT_OF_MEMORY
+            .unless(home.put(chunk.start, first)? || home.put(chunk.start, second)?)?;
+    }
+    Ok(())
 }

@@ -28,6 +28,7 @@ impl Merged {
         launch: &Launch<'_>,
     ) -> Result<()> {
         let run_opaque = |reason| {
+            self.make_room_for_opaque(launch.params)?;
             let work = Work::Opaque(Effect::Memory);
             stream.submit(work, |queue| queue.launch(&*function.native, launch))?;
             function.counters.count_unsplit(reason);
@@ -104,7 +105,10 @@ impl Merged {
             Some(footprint) => Work::Touches(footprint),
             None => Work::Opaque(Effect::Memory),
         };
-        self.make_room(&plans.needs_on_home)?;
+        match plans.on_home {
+            Some(_) => self.make_room(&plans.needs_on_home).map(drop)?,
+            None => self.make_room_for_opaque(launch.params)?,
+        }
         request.stream.submit(work, |queue| {
             let issue = || match work {
                 Work::Touches(footprint) => {

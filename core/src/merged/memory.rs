@@ -2,18 +2,33 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::time::{Duration, Instant};
 
+use parking_lot::{Mutex, RwLockWriteGuard};
 use troika_partitioner::{Lane, Region};
 use troika_topology::DeviceId;
 
+use super::arena::{Arena, Wants};
 use super::{Merged, State};
-use crate::Result;
+use crate::memory::Owner;
+use crate::{Code, Result};
+
+const POLL: Duration = Duration::from_micros(100);
+
+/// How long earlier work is waited for. A kernel with no PTX may be waiting for later work.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+const NEVER: u64 = u64::MAX;
 
 /// The bytes that each device is about to touch. A cached plan keeps its own.
 pub(super) struct Needs {
     regions: Vec<(DeviceId, Region)>,
-    are_met: AtomicBool,
+    /// The epoch in which the mirrors were found to have memory behind them.
+    met_in: AtomicU64,
+    /// The epoch in which all of them were found on their devices, with nothing in the host.
+    settled_in: AtomicU64,
 }
 
 impl Needs {
@@ -21,7 +36,8 @@ impl Needs {
     pub fn new(regions: impl IntoIterator<Item = (DeviceId, Region)>) -> Self {
         Self {
             regions: regions.into_iter().collect(),
-            are_met: false.into(),
+            met_in: NEVER.into(),
+            settled_in: NEVER.into(),
         }
     }
 }
@@ -29,12 +45,12 @@ impl Needs {
 impl Merged {
     /// `None` if this context has no arena.
     pub fn allocate(&self, bytes: u64) -> Option<Result<u64>> {
+        self.allocate_for(Owner::Program, bytes)
+    }
+
+    fn allocate_for(&self, owner: Owner, bytes: u64) -> Option<Result<u64>> {
         let arena = self.arena.as_ref()?;
-        // The arena may need nothing of a device, and must still report a fault on one.
-        let healthy = self
-            .check()
-            .and_then(|()| self.workers.home().memory().available());
-        Some(healthy.and_then(|_| arena.lock().allocate(bytes)))
+        Some((self.check()).and_then(|()| arena.lock().allocate(bytes, owner)))
     }
 
     /// Frees idle memory, if it is the arena's.
@@ -69,15 +85,59 @@ impl Merged {
     }
 
     /// Addresses for Troika's own use, which home can always reach and `free` frees.
+    /// They do not count against the program's memory.
     pub(super) fn allocate_own(&self, bytes: u64) -> Result<u64> {
-        self.allocate(bytes)
-            .unwrap_or(Err(crate::Code::OUT_OF_MEMORY.into()))
+        (self.allocate_for(Owner::Troika, bytes)).unwrap_or(Err(Code::OUT_OF_MEMORY.into()))
     }
 
     /// Gives each device its own memory behind `needs`, moving other data out if it has to, and
-    /// tells whether it could. The caller holds no lock and is not issuing work.
+    /// tells whether the devices other than home got it. What home has no room for stays in the
+    /// host. The caller holds no lock and is not issuing work.
     pub(super) fn make_room(&self, needs: &Needs) -> Result<bool> {
-        Ok(self.has_room(&mut *self.lock()?, needs))
+        let Some(lock) = &self.arena else {
+            return Ok(false);
+        };
+        if needs.settled_in.load(Relaxed) == self.epoch() {
+            return Ok(true);
+        }
+        let mut arena = lock.lock();
+        let mut wants = arena.wants(&needs.regions);
+        arena.note(&mut wants);
+        let Some(changes) = arena.changes(&wants, true) else {
+            return Ok(false);
+        };
+        if arena.must_be_idle(&changes) {
+            drop(arena);
+            self.rearrange(lock, &wants)?;
+            arena = lock.lock();
+        } else {
+            arena.apply(&changes)?;
+        }
+        let is_met = arena.back(&wants);
+        if arena.any_in_host(&wants) {
+            // Whether it is worth moving depends on what other work uses meanwhile.
+            arena.start_epoch();
+        } else if is_met {
+            needs.settled_in.store(self.epoch(), Relaxed);
+        }
+        (needs.met_in).store(if is_met { self.epoch() } else { NEVER }, Relaxed);
+        Ok(is_met)
+    }
+
+    /// Brings the allocations that an opaque launch's parameters point to out of the host, as far
+    /// as that is worthwhile. The caller holds no lock and is not issuing work.
+    pub(super) fn make_room_for_opaque(&self, params: &[u8]) -> Result<()> {
+        let has_spilled = self.workers.machine.ledger.has_spilled.load(Relaxed);
+        let (true, Some(arena)) = (has_spilled, &self.arena) else {
+            return Ok(());
+        };
+        let needs = {
+            let arena = arena.lock();
+            let words = params.as_chunks().0.iter().copied().map(u64::from_ne_bytes);
+            let named = words.filter_map(|word| arena.containing(word));
+            Needs::new(named.map(|range| (DeviceId::HOME, Region::contiguous(range))))
+        };
+        self.make_room(&needs).map(drop)
     }
 
     /// Whether the devices other than home have memory behind `needs`, or can get it with no wait.
@@ -86,13 +146,76 @@ impl Merged {
         let Some(arena) = &self.arena else {
             return false;
         };
-        let back = || {
-            let mut arena = arena.lock();
-            let mut away = needs.regions.iter().filter(|it| it.0 != DeviceId::HOME);
-            away.all(|&(device, region)| arena.back(device, region).is_ok())
+        if needs.met_in.load(Relaxed) == self.epoch() {
+            return true;
+        }
+        let mut arena = arena.lock();
+        let wants = arena.wants(&needs.regions);
+        let is_met = arena.back(&wants);
+        (needs.met_in).store(if is_met { self.epoch() } else { NEVER }, Relaxed);
+        is_met
+    }
+
+    /// It changes only under the arena's lock.
+    fn epoch(&self) -> u64 {
+        self.workers.machine.ledger.epoch.load(SeqCst)
+    }
+
+    /// Evicts and moves chunks for the sake of `wants`, if all work can be brought to an end.
+    fn rearrange(&self, arena: &Mutex<Arena>, wants: &Wants) -> Result<()> {
+        let Some(_still) = self.stop_all_work(arena)? else {
+            return Ok(());
         };
-        let are_met = needs.are_met.load(Relaxed) || back();
-        needs.are_met.store(are_met, Relaxed);
-        are_met
+        let mut state = self.lock()?;
+        let mut arena = arena.lock();
+        let Some(changes) = arena.changes(wants, true) else {
+            return Ok(());
+        };
+        for (device, chunk) in arena.evictions(&changes) {
+            let batch = state.planner.evict(device, chunk);
+            state.run(&batch)?;
+        }
+        // Only copies are left, and they wait for nothing else.
+        let copied = (state.executor.own_queues()).try_for_each(|(_, queue)| queue.synchronize());
+        let applied = copied.and_then(|()| arena.apply(&changes));
+        state.keep_fault(applied).map(drop)
+    }
+
+    /// Holds new work back and waits for the old, unless that may be waiting for the new.
+    fn stop_all_work(&self, arena: &Mutex<Arena>) -> Result<Option<RwLockWriteGuard<'_, ()>>> {
+        let machine = &self.workers.machine;
+        let may_wait = || -> Result<bool> {
+            let mut state = self.lock()?;
+            Ok(state.home_only.is_none() && !state.is_gated())
+        };
+        let is_impatient = arena.lock().is_impatient;
+        let deadline = Instant::now() + if is_impatient { POLL } else { PATIENCE };
+        let mut still = None;
+        // Another thread can close a gate until we hold its work back.
+        while may_wait()? {
+            if still.is_some() && self.has_drained() {
+                arena.lock().is_impatient = false;
+                return Ok(still);
+            }
+            if still.is_none() {
+                still = machine.mappings.stillness.try_write_for(10 * POLL);
+                if still.is_some() {
+                    continue;
+                }
+            }
+            if Instant::now() > deadline {
+                arena.lock().is_impatient = true;
+                break;
+            }
+            std::thread::sleep(POLL);
+        }
+        Ok(None)
+    }
+
+    fn has_drained(&self) -> bool {
+        let contexts = self.workers.machine.active_contexts();
+        let mut streams = contexts.iter().flat_map(|context| context.all_streams());
+        streams.all(|stream| stream.queue.has_drained())
+            && (self.state.lock().executor.own_queues()).all(|(_, queue)| queue.has_drained())
     }
 }

@@ -55,7 +55,7 @@ pub(crate) fn uuid(out: Out<[u8; 16]>, device: &Device) -> Result<()> {
 }
 
 pub(crate) fn total_memory(out: Out<u64>, device: &Device) -> Result<()> {
-    out.put(device.identity().memory_bytes)
+    out.put(device.memory_bytes())
 }
 
 pub(crate) fn attribute(out: Out<i32>, attribute: Attribute, device: &Device) -> Result<()> {
