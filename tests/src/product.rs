@@ -68,9 +68,12 @@ pub(crate) fn clean_command(program: &Path) -> Command {
     command
 }
 
-/// The `troika` command with `arguments`.
+/// The `troika` command with `arguments`, in checked mode unless the environment says otherwise.
 pub fn troika(arguments: &[&str]) -> Command {
     let mut command = clean_command(binary());
     command.args(arguments);
+    if env::var_os("TROIKA_CHECKED").is_none() {
+        command.env("TROIKA_CHECKED", "1");
+    }
     command
 }

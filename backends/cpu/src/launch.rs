@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use troika_core::backend::{Launch, LaunchAttribute};
+use troika_core::backend::{self, Launch, LaunchAttribute};
 use troika_core::{Code, Error, LaunchShape, Result};
 
 use crate::access;
 use crate::code::engine_error;
 use crate::cores::Cores;
-use crate::engine::{Fault, Guard, Kernel, Request};
+use crate::engine::{Bounds, Fault, Guard, Kernel, Request};
 
 /// The device that code is loaded on.
 #[derive(Clone)]
@@ -30,6 +30,7 @@ pub(crate) struct Prepared {
     shared_bytes: u32,
     cooperative: bool,
     params: Vec<u8>,
+    bounds: Option<backend::Bounds>,
 }
 
 impl Prepared {
@@ -57,6 +58,7 @@ impl Prepared {
             shared_bytes: launch.shared_bytes,
             cooperative,
             params: launch.params.to_vec(),
+            bounds: None,
         };
         let checked = compiled.kernel.check(&prepared.request());
         checked.map_err(|fault| prepared.error(fault))?;
@@ -64,6 +66,13 @@ impl Prepared {
         Code::COOPERATIVE_LAUNCH_TOO_LARGE
             .unless(!cooperative || blocks <= occupancy as u64 * multiprocessors)?;
         Ok(prepared)
+    }
+
+    pub fn within(self, bounds: &backend::Bounds) -> Self {
+        Self {
+            bounds: Some(bounds.clone()),
+            ..self
+        }
     }
 
     fn request(&self) -> Request<'_> {
@@ -81,8 +90,14 @@ impl Prepared {
 
     pub fn run(self, cores: &Cores) -> Result<()> {
         let (kernel, request) = (&self.compiled.kernel, self.request());
+        let bounds = self.bounds.as_ref().map(Bounds::new);
         // SAFETY: the launch fits the kernel's limits, and the program vouches for its pointers.
-        let outcome = cores.with_pool(|pool| unsafe { kernel.run(pool, &request) })?;
+        let outcome = cores.with_pool(|pool| unsafe {
+            match &bounds {
+                Some(bounds) => kernel.run_within(pool, &request, bounds),
+                None => kernel.run(pool, &request),
+            }
+        })?;
         outcome.map_err(|fault| self.error(fault))
     }
 
@@ -97,6 +112,15 @@ impl Prepared {
                     "on {device}, {fault}, which is memory of {owner} that {device} has no access to.\n\
                      Enable peer access on {device} with cudaDeviceEnablePeerAccess (for a pool, \
                      cudaMemPoolSetAccess; for mapped memory, cuMemSetAccess), or copy the data."
+                ));
+            }
+            Fault::Stray { address, .. } => {
+                let bounds = self.bounds.as_ref();
+                let place = bounds.map_or(String::new(), |bounds| bounds.describe(address));
+                return Code::ILLEGAL_ADDRESS.because(format!(
+                    "on {device}, {fault}, outside the regions that were predicted for it. {place}\n\
+                     Either the kernel leaves the allocation that its pointer is in, or Troika's \
+                     analysis is wrong: please report that. TROIKA_CHECKED=0 turns this check off."
                 ));
             }
             Fault::Assert { .. } => Code::ASSERT,

@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use crossbeam::channel::{Sender, bounded};
-use troika_core::backend::{self, Copy, Fill, Handle, HostCall, Launch, WordOperation};
+use troika_core::backend::{self, Bounds, Copy, Fill, Handle, HostCall, Launch, WordOperation};
 use troika_core::{Code, Result, Rows};
 
 use crate::code::Function;
@@ -107,6 +107,16 @@ impl backend::Queue for Queue {
 
     fn launch(&self, function: &dyn backend::Function, launch: &Launch<'_>) -> Result<()> {
         self.push(Command::Launch(Function::of(function)?.prepare(launch)?))
+    }
+
+    fn launch_within(
+        &self,
+        function: &dyn backend::Function,
+        launch: &Launch<'_>,
+        bounds: &Bounds,
+    ) -> Result<()> {
+        let prepared = Function::of(function)?.prepare(launch)?;
+        self.push(Command::Launch(prepared.within(bounds)))
     }
 
     fn copy(&self, copy: &Copy) -> Result<()> {

@@ -15,6 +15,7 @@
 //! - A [`Handle`] is what the program gets. Where a vendor's libraries take
 //!   handles to the vendor's driver behind our back, it is the vendor's own.
 
+mod bounds;
 mod memory;
 mod trigger;
 mod types;
@@ -24,8 +25,10 @@ use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
 
+pub use bounds::Bounds;
 pub use memory::*;
 pub use trigger::Trigger;
+pub use troika_partitioner::Region;
 pub use types::{
     Attribute, ContextKind, ContextSetting, Copy, Fill, FunctionAttribute, FunctionSetting,
     GRANULE, Handle, HostCall, Identity, JitOptions, Launch, LaunchAttribute, QueueOptions,
@@ -135,6 +138,17 @@ pub trait Queue: Send + Sync {
 
     /// Judges the launch against the function's limits.
     fn launch(&self, function: &dyn Function, launch: &Launch<'_>) -> Result<()>;
+
+    /// A launch that faults, with a message, on an access outside `bounds`. A back end that cannot
+    /// check accesses just launches.
+    fn launch_within(
+        &self,
+        function: &dyn Function,
+        launch: &Launch<'_>,
+        _bounds: &Bounds,
+    ) -> Result<()> {
+        self.launch(function, launch)
+    }
 
     fn copy(&self, copy: &Copy) -> Result<()>;
 

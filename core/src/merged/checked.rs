@@ -1,22 +1,41 @@
 //! The checked mode: holds a kernel to the regions that were predicted for it.
 
-use troika_partitioner::Footprint;
+use troika_partitioner::{Footprint, Region};
 use troika_topology::DeviceId;
 
 use super::Merged;
 use crate::Result;
-use crate::backend::{self, Launch, Queue};
+use crate::backend::{self, Bounds, Launch, Queue};
 
 impl Merged {
     /// Launches a kernel that touches no more of the arena than `footprint`, on `device`.
+    /// The caller does not hold the arena's lock.
     pub(super) fn launch_within(
         &self,
-        (_device, _footprint): (DeviceId, &Footprint),
+        (device, footprint): (DeviceId, &Footprint),
         queue: &dyn Queue,
         function: &dyn backend::Function,
         launch: &Launch<'_>,
     ) -> Result<()> {
-        let _ = self.workers.machine.is_checked;
-        queue.launch(function, launch)
+        let (true, Some(arena)) = (self.workers.machine.is_checked, &self.arena) else {
+            return queue.launch(function, launch);
+        };
+        let bounds = {
+            let arena = arena.lock();
+            let (all, offset) = (Region::contiguous(arena.addresses()), arena.offset(device));
+            let here = |regions: &[Region]| {
+                let inside = regions.iter().filter(|region| region.may_overlap(&all));
+                inside.map(|region| region.shifted(offset)).collect()
+            };
+            // Every device's copy is watched, so a pointer that was not moved is caught too.
+            let copies = self.workers.iter().map(|(other, _)| arena.offset(other));
+            Bounds {
+                watched: copies.map(|offset| all.shifted(offset).hull()).collect(),
+                may_read: here(&footprint.may_read),
+                may_write: here(&footprint.may_write),
+                offset,
+            }
+        };
+        queue.launch_within(function, launch, &bounds)
     }
 }

@@ -9,7 +9,7 @@ use super::buffer::Buffer;
 use super::fragment::{Fragment, ones};
 use super::launch::{Launch, coordinates};
 use super::system::{self, Mailbox};
-use super::{Fault, meeting};
+use super::{Fault, bounds, meeting};
 
 const BARRIERS: usize = 16;
 /// A GPU allocates shared memory in large units, and programs read a little past their own part.
@@ -79,6 +79,8 @@ impl<'a> Worker<'a> {
             system_call: system::call,
             clock: system::clock,
             host: std::ptr::null(),
+            check: bounds::check,
+            bounds: (launch.bounds).map_or(std::ptr::null(), |it| std::ptr::from_ref(it).cast()),
         };
         Ok(Self {
             launch,
@@ -173,6 +175,14 @@ impl<'a> Worker<'a> {
                     kernel: kernel.name.clone(),
                     block: self.context.ctaid,
                     address: fragment.header().values[0],
+                });
+            }
+            Status::StrayRead | Status::StrayWrite => {
+                return Err(Fault::Stray {
+                    kernel: kernel.name.clone(),
+                    block: self.context.ctaid,
+                    address: fragment.header().values[0],
+                    writes: status == Status::StrayWrite,
                 });
             }
             Status::Trapped | Status::BadCall => return Err(self.fault(status)),

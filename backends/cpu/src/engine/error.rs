@@ -62,7 +62,14 @@ pub enum Fault {
         block: [u32; 3],
         address: u64,
     },
-    /// The guarded form of the kernel could not be built.
+    #[error("`{kernel}` {} {address:#x} in block {block:?}", if *writes { "wrote" } else { "read" })]
+    Stray {
+        kernel: String,
+        block: [u32; 3],
+        address: u64,
+        writes: bool,
+    },
+    /// The guarded or checked form of the kernel could not be built.
     #[error(transparent)]
     Build(#[from] EngineError),
     #[error("`{kernel}` cannot be launched: {cause}")]

@@ -4,13 +4,14 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use troika_ptx::ir::{FunctionId, Module};
+use troika_ptx::lower::LowerError;
 use troika_ptx::lower::cpu::{self, Lowered};
 
 use super::buffer::Buffer;
 use super::cache::Code;
 use super::launch::{Launch, Request};
 use super::program::Variables;
-use super::{EngineError, Fault};
+use super::{Bounds, EngineError, Fault};
 
 const MAX_THREADS_PER_BLOCK: u32 = 1024;
 
@@ -32,6 +33,7 @@ pub(super) struct Compiled {
     id: FunctionId,
     variables: Arc<Variables>,
     guarded: OnceLock<Result<Kernel, EngineError>>,
+    checked: OnceLock<Result<Kernel, EngineError>>,
 }
 
 pub(super) fn volume(sizes: &[u32]) -> u64 {
@@ -80,6 +82,7 @@ impl Kernel {
             id,
             variables: Arc::clone(variables),
             guarded: OnceLock::new(),
+            checked: OnceLock::new(),
         })))
     }
 
@@ -119,23 +122,43 @@ impl Kernel {
     pub unsafe fn run(&self, pool: &rayon::ThreadPool, request: &Request<'_>) -> Result<(), Fault> {
         self.check(request)?;
         let kernel = match request.guard {
-            Some(_) => self.guarded()?,
+            Some(_) => self.variant(&self.0.guarded, cpu::lower_guarded)?,
             None => self,
         };
         // SAFETY: passed on from the caller.
-        unsafe { Launch::new(&kernel.0, request)?.run(pool) }
+        unsafe { Launch::new(&kernel.0, request, None)?.run(pool) }
     }
 
-    fn guarded(&self) -> Result<&Self, EngineError> {
+    /// Like [`Self::run`], with `bounds` in place of a guard. The first call compiles the kernel again.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::run`], unless `bounds` refuse the address.
+    pub unsafe fn run_within(
+        &self,
+        pool: &rayon::ThreadPool,
+        request: &Request<'_>,
+        bounds: &Bounds,
+    ) -> Result<(), Fault> {
+        self.check(request)?;
+        let kernel = self.variant(&self.0.checked, cpu::lower_checked)?;
+        // SAFETY: passed on from the caller.
+        unsafe { Launch::new(&kernel.0, request, Some(bounds))?.run(pool) }
+    }
+
+    fn variant<'a>(
+        &self,
+        kept: &'a OnceLock<Result<Self, EngineError>>,
+        lower: fn(&Module, FunctionId) -> Result<Lowered, LowerError>,
+    ) -> Result<&'a Self, EngineError> {
         let Compiled {
             module,
             id,
             variables,
-            guarded,
             ..
         } = &*self.0;
-        let build = || Self::compile(module, *id, variables, cpu::lower_guarded(module, *id)?);
-        guarded.get_or_init(build).as_ref().map_err(Clone::clone)
+        let build = || Self::compile(module, *id, variables, lower(module, *id)?);
+        kept.get_or_init(build).as_ref().map_err(Clone::clone)
     }
 }
 

@@ -6,10 +6,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use troika_ptx::lower::cpu::abi::GUARD_WORDS;
 
-use super::Fault;
 use super::block::Worker;
 use super::buffer::Buffer;
 use super::kernel::{Compiled, volume};
+use super::{Bounds, Fault};
 
 /// Each thread takes its share of a grid in about this many pieces, so that all finish together.
 const PIECES_PER_THREAD: u64 = 32;
@@ -38,6 +38,8 @@ pub struct Guard<'a> {
 pub(super) struct Launch<'a> {
     pub kernel: &'a Compiled,
     pub request: &'a Request<'a>,
+    /// For a checked kernel.
+    pub bounds: Option<&'a Bounds>,
     /// A copy, as the kernel may take a parameter's address and rely on its alignment.
     pub params: Buffer,
     pub workspace: Option<Buffer>,
@@ -47,7 +49,11 @@ pub(super) struct Launch<'a> {
 }
 
 impl<'a> Launch<'a> {
-    pub fn new(kernel: &'a Compiled, request: &'a Request<'a>) -> Result<Self, Fault> {
+    pub fn new(
+        kernel: &'a Compiled,
+        request: &'a Request<'a>,
+        bounds: Option<&'a Bounds>,
+    ) -> Result<Self, Fault> {
         let mut params = kernel.allocate(request.params.len())?;
         params.fill(request.params);
         let workspace = request
@@ -56,6 +62,7 @@ impl<'a> Launch<'a> {
         Ok(Self {
             kernel,
             request,
+            bounds,
             params,
             workspace: workspace.transpose()?,
             fault: OnceLock::new(),

@@ -7,6 +7,7 @@
 
 mod barrier;
 mod block;
+mod bounds;
 mod buffer;
 mod cache;
 mod clang;
@@ -19,6 +20,7 @@ mod printf;
 mod program;
 mod system;
 
+pub use bounds::Bounds;
 pub use error::{EngineError, Fault};
 pub use kernel::Kernel;
 pub use launch::{Guard, Request};

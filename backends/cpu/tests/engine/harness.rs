@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
-use troika_cpu::engine::{Fault, Kernel, Program, Request};
+use troika_cpu::engine::{Bounds, Fault, Kernel, Program, Request};
 
 pub const HEADER: &str = ".version 8.0\n.target sm_80\n.address_size 64\n";
 
@@ -56,6 +56,15 @@ pub fn launch(
 }
 
 pub fn submit(kernel: &Kernel, request: Request<'_>, params: &[u64]) -> Result<(), Fault> {
+    submit_within(kernel, request, params, None)
+}
+
+pub fn submit_within(
+    kernel: &Kernel,
+    request: Request<'_>,
+    params: &[u64],
+    bounds: Option<&Bounds>,
+) -> Result<(), Fault> {
     static POOL: LazyLock<ThreadPool> =
         LazyLock::new(|| ThreadPoolBuilder::new().num_threads(3).build().unwrap());
     let bytes: Vec<u8> = params
@@ -68,7 +77,12 @@ pub fn submit(kernel: &Kernel, request: Request<'_>, params: &[u64]) -> Result<(
         ..request
     };
     // SAFETY: each test passes buffers that are large enough for its kernel, and live.
-    unsafe { kernel.run(&POOL, &request) }
+    unsafe {
+        match bounds {
+            Some(bounds) => kernel.run_within(&POOL, &request, bounds),
+            None => kernel.run(&POOL, &request),
+        }
+    }
 }
 
 /// A fixed sequence (SplitMix64), so that a failure repeats and the kernels stay in the cache.

@@ -1,5 +1,6 @@
 //! Kernels compiled by clang and run on the host, against results worked out without the engine.
 
+mod bounds;
 mod control_flow;
 mod cuda;
 mod guard;

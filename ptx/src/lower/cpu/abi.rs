@@ -36,6 +36,10 @@ pub enum Status {
     BadCall,
     /// A guarded access was not made. Its address is the first of [`Header::values`].
     Forbidden,
+    /// [`Context::check`] refused a load. The byte is the first of [`Header::values`].
+    StrayRead,
+    /// The same for a store or an atomic operation.
+    StrayWrite,
 }
 
 /// What a warp can see of its launch. Addresses are host addresses.
@@ -69,6 +73,10 @@ pub struct Context {
     pub clock: extern "C" fn() -> u64,
     /// For the callbacks' own use.
     pub host: *const c_void,
+    /// A checked kernel calls it before an access, with `bounds`, each lane's address, the lanes
+    /// that run, the bytes of each, and 1 if it writes. It returns a byte that it refuses, or 0.
+    pub check: unsafe extern "C" fn(*const c_void, *const [u64; WARP], u32, u32, u32) -> u64,
+    pub bounds: *const c_void,
 }
 
 /// The start of a frame.

@@ -11,7 +11,7 @@ use super::divergence::{Blocks, Divergence, candidates};
 use super::liveness::Liveness;
 use super::stride::{self, Stride};
 use super::wait::Parking;
-use super::{LANES, Lowered};
+use super::{LANES, Lowered, Protection};
 use crate::lower::flatten::{Exit, Graph, Target};
 use crate::lower::llvm::{Builder, I32, Label, Shape, Slot, Ty, Value};
 use crate::lower::{Problem, semantics};
@@ -23,7 +23,7 @@ pub(super) struct Emitter<'a> {
     pub liveness: &'a Liveness,
     pub divergence: &'a Divergence,
     pub strides: Vec<Stride>,
-    pub guarded: bool,
+    pub protection: Protection,
     pub context: Value,
     pub frame: Value,
     /// The registers that outlive a block.
@@ -48,7 +48,7 @@ pub(super) fn emit(
     liveness: &Liveness,
     divergence: &Divergence,
     polls: &Blocks,
-    guarded: bool,
+    protection: Protection,
 ) -> Result<Lowered, Problem> {
     let b = Builder::default();
     let [context, frame, elsewhere] = [Ty::Ptr, Ty::Ptr, I32].map(|ty| b.fresh(ty.lanes(1)));
@@ -61,7 +61,7 @@ pub(super) fn emit(
             liveness,
             divergence,
             strides: stride::guess(graph),
-            guarded,
+            protection,
             context,
             frame,
             registers: FxHashMap::default(),

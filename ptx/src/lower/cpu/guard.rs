@@ -5,16 +5,16 @@
 
 use std::mem::offset_of;
 
-use super::LANES;
 use super::abi::{Context, GUARD_GRANULE_BITS, GUARD_WORDS, Header, Status};
 use super::control::Emitter;
+use super::{LANES, Protection};
 use crate::ir::Space;
 use crate::lower::llvm::{I64, Inlining, Ty, Value};
 use crate::lower::semantics::{Access, Machine};
 
 impl Emitter<'_> {
     fn guards(&self, access: &Access) -> bool {
-        self.guarded && matches!(access.space, None | Some(Space::Global))
+        self.protection == Protection::Guarded && matches!(access.space, None | Some(Space::Global))
     }
 
     fn guard_table(&self) -> [Value; 2] {

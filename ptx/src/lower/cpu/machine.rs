@@ -4,6 +4,7 @@ use std::mem::offset_of;
 
 use super::LANES;
 use super::abi::Context;
+use super::check::Use;
 use super::control::Emitter;
 use crate::ir::{Axis, Order, RegisterId, Scope, Space, Special, Symbol, Type};
 use crate::lower::flatten::{Graph, Place};
@@ -157,15 +158,18 @@ impl Machine for Emitter<'_> {
     }
 
     fn load(&self, access: &Access) -> Vec<Value> {
+        self.check(access, Use::Read);
         self.load_lanes(access)
     }
 
     fn store(&self, access: &Access, values: &[Value]) {
+        self.check(access, Use::Write);
         self.store_lanes(access, values);
     }
 
     fn atomic(&self, access: &Access, atomic: &Atomic, operands: &[Value]) -> Value {
         let b = self.b;
+        self.check(access, Use::Write);
         self.guard(access);
         let inputs = [&[self.addresses(access)], operands].concat();
         self.each_lane(&inputs, &[access.ty], |_, lane| {

@@ -7,6 +7,7 @@
 //! one value in all lanes is a scalar. Waiting for other threads is described in [`abi`].
 
 pub mod abi;
+mod check;
 mod control;
 mod divergence;
 mod guard;
@@ -40,22 +41,39 @@ pub struct Lowered {
     pub points: Vec<abi::Point>,
 }
 
+/// What stands between a kernel and global memory.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Protection {
+    None,
+    Guarded,
+    Checked,
+}
+
 pub fn lower(module: &Module, kernel: FunctionId) -> Result<Lowered, LowerError> {
-    lower_as(module, kernel, false)
+    lower_as(module, kernel, Protection::None)
 }
 
 /// The kernel with each global and generic access checked against [`abi::Context::guard_table`].
 pub fn lower_guarded(module: &Module, kernel: FunctionId) -> Result<Lowered, LowerError> {
-    lower_as(module, kernel, true)
+    lower_as(module, kernel, Protection::Guarded)
 }
 
-fn lower_as(module: &Module, kernel: FunctionId, guarded: bool) -> Result<Lowered, LowerError> {
+/// The kernel with each global and generic access first shown to [`abi::Context::check`].
+pub fn lower_checked(module: &Module, kernel: FunctionId) -> Result<Lowered, LowerError> {
+    lower_as(module, kernel, Protection::Checked)
+}
+
+fn lower_as(
+    module: &Module,
+    kernel: FunctionId,
+    protection: Protection,
+) -> Result<Lowered, LowerError> {
     let stages = || -> Result<Lowered, Problem> {
         let mut graph = flatten(module, kernel)?;
         let polls = order::arrange(&mut graph)?;
         let liveness = liveness::Liveness::of(&graph);
         let divergence = divergence::Divergence::of(&graph, &liveness, &polls);
-        control::emit(&graph, &liveness, &divergence, &polls, guarded)
+        control::emit(&graph, &liveness, &divergence, &polls, protection)
     };
     stages().map_err(|problem| LowerError {
         kernel: module.function(kernel).name.clone(),
