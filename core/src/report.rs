@@ -1,5 +1,7 @@
 //! What happened in a run: the counters, and the report made from them.
 
+mod verdicts;
+
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
@@ -9,6 +11,8 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use troika_topology::Route;
 
+use self::verdicts::Verdicts;
+pub(crate) use self::verdicts::{Difference, Origin, Verdict, readable};
 use crate::{Code, Result};
 
 /// The file that `--report` writes. Users store these: add fields, and change none.
@@ -27,6 +31,8 @@ struct KernelReport {
     unsplit_reasons: BTreeMap<String, u64>,
     /// Unsplit launches that ran on a device other than the first.
     moved_launches: u64,
+    #[serde(flatten)]
+    verdicts: Verdicts,
 }
 
 #[derive(Debug, Serialize)]
@@ -39,6 +45,34 @@ impl Report {
     /// The report of a run that has done nothing.
     pub fn empty() -> Self {
         Counters::default().report()
+    }
+
+    /// The closing line of a run with `--verify`. `None` if launches were split, and all were right.
+    pub fn verification_summary(&self) -> Option<String> {
+        let total = |count: fn(&KernelReport) -> u64| self.kernels.iter().map(count).sum::<u64>();
+        let split = total(|it| it.split_launches);
+        let differing = total(|it| it.verdicts.differing_launches);
+        let racing = total(|it| it.verdicts.racing_launches);
+        let unverified = split.saturating_sub(total(|it| it.verdicts.verified_launches));
+        let wrong = self
+            .kernels
+            .iter()
+            .filter(|it| it.verdicts.differing_launches > 0);
+        let wrong: Vec<_> = wrong
+            .map(|it| format!("`{}`", readable(&it.name)))
+            .collect();
+        if differing > 0 {
+            Some(format!(
+                "--verify FAILED: {differing} of {split} split launches differ from their whole runs, in {}.",
+                wrong.join(", ")
+            ))
+        } else if racing + unverified > 0 {
+            Some(format!(
+                "--verify found no fault in {split} split launches, but {racing} had races and {unverified} could not be checked."
+            ))
+        } else {
+            (split == 0).then(|| "--verify had nothing to compare: no launch was split.".into())
+        }
     }
 
     pub fn write(&self, path: &Path) -> Result<()> {
@@ -67,9 +101,14 @@ pub(crate) struct KernelCounters {
     split_launches: AtomicU64,
     moved_launches: AtomicU64,
     unsplit_reasons: Mutex<BTreeMap<String, u64>>,
+    verdicts: Mutex<Verdicts>,
 }
 
 impl KernelCounters {
+    pub fn count_verdict(&self, kernel: &str, verdict: Verdict) {
+        self.verdicts.lock().count(kernel, verdict);
+    }
+
     pub fn count_explicit(&self) {
         self.launches.fetch_add(1, Relaxed);
     }
@@ -116,6 +155,7 @@ impl Counters {
             split_launches: kernel.split_launches.load(Relaxed),
             moved_launches: kernel.moved_launches.load(Relaxed),
             unsplit_reasons: kernel.unsplit_reasons.lock().clone(),
+            verdicts: kernel.verdicts.lock().clone(),
         });
         Report {
             version: 1,

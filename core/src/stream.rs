@@ -100,6 +100,7 @@ impl Stream {
     pub(crate) fn in_order<T>(&self, issue: impl FnOnce() -> Result<T>) -> Result<T> {
         self.context.check()?;
         self.check_not_capturing()?;
+        let _turn = self.merged.as_deref().and_then(Merged::turn);
         let _memory_stays_put = self.context.machine.mappings.hold_still();
         self.follow_legacy_order()?;
         let result = issue();

@@ -107,11 +107,18 @@ impl Allocation {
         self.release()
     }
 
+    /// Of two threads that free it, one fails. A launch that is being verified may still be reading it.
+    fn unlist(&self) -> Result<()> {
+        let merged = self.context.merged();
+        let _turn = merged.as_deref().and_then(|merged| merged.turn());
+        Code::INVALID_VALUE.unless(self.context.machine.allocations.remove(self))
+    }
+
     fn release(&self) -> Result<()> {
         let Context {
             machine, native, ..
         } = &*self.context;
-        Code::INVALID_VALUE.unless(machine.allocations.remove(self))?;
+        self.unlist()?;
         let start = self.range.start;
         machine.unshare_host(start);
         match self.kind {

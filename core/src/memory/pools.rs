@@ -156,7 +156,7 @@ impl Stream {
         let event = self.context.create_event(NO_TIMING)?;
         self.record(&event)?;
         allocation.context.admit(&self.context);
-        Code::INVALID_VALUE.unless(self.context.machine.allocations.remove(allocation))?;
+        allocation.unlist()?;
         pool.recycle(allocation.range.start, Some((self.id, event)));
         Ok(())
     }

@@ -81,6 +81,7 @@ impl Merged {
 
     /// Drops the replicas of memory that is being freed.
     pub fn forget(&self, range: Range<u64>) {
+        let _turn = self.turn();
         self.state.lock().planner.free(range);
     }
 

@@ -28,6 +28,7 @@ use self::choice::Model;
 use self::combine::Combiners;
 pub(crate) use self::kernel::Kernel;
 pub(crate) use self::variables::Shadows;
+use self::verify::Verifier;
 use self::workers::Workers;
 use crate::backend::{ContextSetting, Event, Queue};
 use crate::event::NO_TIMING;
@@ -48,6 +49,7 @@ pub(crate) struct Merged {
     /// `None` if nothing was ever going to be split.
     arena: Option<Mutex<Arena>>,
     workers: Arc<Workers>,
+    verifier: Verifier,
 }
 
 /// Planning and issuing happen under one lock, so that work reaches the
@@ -135,6 +137,7 @@ impl Merged {
             state: Mutex::new(state),
             arena: arena.map(Mutex::new),
             workers,
+            verifier: Verifier::default(),
         })))
     }
 

@@ -1,0 +1,140 @@
+//! `--verify`: runs a split launch whole as well, and compares.
+//!
+//! Memory is read before the launch and after its parts have run. Then home gets the old bytes
+//! back and runs the program's own kernel. The plan says nothing about what is compared: it only
+//! helps to tell a legal difference from a wrong one.
+
+mod buffers;
+mod elements;
+mod evidence;
+mod float;
+mod judge;
+mod snapshot;
+mod subject;
+mod trial;
+mod turns;
+
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use troika_partitioner::{Shared, Split};
+
+use self::elements::Elements;
+use self::judge::Case;
+use self::snapshot::Snapshot;
+use self::subject::Subjects;
+use self::trial::{Run, Trial};
+pub(crate) use self::turns::Turn;
+use self::turns::Turns;
+use super::Merged;
+use super::launch::Outcome;
+use crate::backend::Launch;
+use crate::report::Verdict;
+use crate::{Error, Function, Result, Stream, notice};
+
+const GATED: &str = "unfinished work may be waiting for the host or another stream";
+
+/// How often a thread that waits to be alone looks whether it ever will be.
+const PATIENCE: Duration = Duration::from_millis(5);
+
+#[derive(Default)]
+pub(super) struct Verifier {
+    turns: Turns,
+    kept: Mutex<Kept>,
+}
+
+/// What one launch leaves for the next.
+#[derive(Default)]
+struct Kept {
+    subjects: Subjects,
+    /// Memory before the launch, after its parts, after the whole run, and after any further run.
+    snapshots: [Snapshot; 4],
+}
+
+impl Merged {
+    /// Waits until no other thread is verifying a launch. None starts while the result lives.
+    pub(crate) fn turn(&self) -> Option<Turn<'_>> {
+        let verifies = self.workers.machine.verifies;
+        verifies.then(|| self.verifier.turns.share()).flatten()
+    }
+
+    /// Calls `issue`, which puts the launch's parts in `stream` or declines to. The caller holds
+    /// no lock and is not issuing work.
+    pub(super) fn verified<'a>(
+        &self,
+        stream: &Stream,
+        function: &Function,
+        launch: &Launch<'_>,
+        (split, shared): (&Split, &[Shared]),
+        issue: impl FnOnce() -> Result<Outcome<'a>>,
+    ) -> Result<Outcome<'a>> {
+        // Behind a gate, neither other threads' calls nor their work can be waited for.
+        let _alone = loop {
+            let alone = self.verifier.turns.take_all(PATIENCE);
+            if self.lock()?.is_gated() {
+                return Ok(Outcome::Whole(GATED));
+            }
+            if let Some(alone) = alone {
+                break alone;
+            }
+        };
+        stream.check_not_capturing()?;
+        let context = &stream.context;
+        context.wait_for_work()?;
+
+        let Kept {
+            subjects,
+            snapshots: [before, parts, whole, spare],
+        } = &mut *self.verifier.kept.lock();
+        let prepared = subjects.of(function).and_then(|subject| {
+            let buffers = buffers::of_launch(self, function, launch, subject)?;
+            for snapshot in [&mut *before, &mut *parts, &mut *whole] {
+                snapshot.fit(context, &buffers)?;
+            }
+            Ok((subject, buffers))
+        });
+        let (subject, buffers) = match prepared {
+            Ok(prepared) => prepared,
+            Err(cause) => {
+                tell_unverified(function, &cause);
+                return issue();
+            }
+        };
+
+        before.take(stream, &buffers)?;
+        if let declined @ Outcome::Whole(_) = issue()? {
+            return Ok(declined);
+        }
+        parts.take(stream, &buffers)?;
+
+        let mut trial = Trial::new(stream, (function, launch), subject, &buffers, before);
+        trial.note_changes(parts);
+        trial.run(Run::Whole, whole)?;
+        let unequal = parts.unequal(whole, &buffers);
+        let verdict = if unequal.is_empty() {
+            Ok(Verdict::Equal)
+        } else {
+            trial.keep(&unequal)?;
+            trial.note_changes(whole);
+            let case = Case {
+                elements: Elements::new(&buffers, shared, &subject.sums, before),
+                split,
+                shared,
+                parts,
+                whole,
+            };
+            case.judge(&mut trial, spare)
+        };
+        trial.finish(whole)?;
+        match verdict {
+            Ok(verdict) => function.counters.count_verdict(&subject.name, verdict),
+            Err(cause) => tell_unverified(function, &cause),
+        }
+        Ok(Outcome::Split)
+    }
+}
+
+fn tell_unverified(function: &Function, cause: &Error) {
+    let name = function.name().to_string_lossy();
+    notice(&format!("--verify cannot check `{name}`: {cause}"));
+}

@@ -1,0 +1,112 @@
+//! What `--verify` found, for the report and for the user.
+
+use std::fmt;
+
+use serde::ser::SerializeMap;
+use serde::{Serialize, Serializer};
+
+use crate::notice;
+
+/// Why a buffer was compared.
+#[derive(Clone, Debug)]
+pub(crate) enum Origin {
+    /// This argument, counted from 1, is the first that points into it.
+    Argument(usize),
+    Variable(String),
+    Other,
+}
+
+impl Serialize for Origin {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut fields = serializer.serialize_map(None)?;
+        match self {
+            Self::Argument(number) => fields.serialize_entry("argument", number)?,
+            Self::Variable(name) => fields.serialize_entry("variable", name)?,
+            Self::Other => {}
+        }
+        fields.end()
+    }
+}
+
+/// A byte in which a split launch and the whole one disagree.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Difference {
+    pub address: u64,
+    pub bytes: u64,
+    #[serde(flatten)]
+    pub origin: Origin,
+    pub offset: u64,
+    pub split: u8,
+    pub whole: u8,
+}
+
+pub(crate) enum Verdict {
+    /// The same bytes, or a result that one device gave too, or nearly so for a sum.
+    Equal,
+    /// The kernel's result depends on timing, so it proves nothing.
+    Races(Difference),
+    Differs(Difference),
+}
+
+/// Of one kernel.
+#[derive(Clone, Debug, Default, Serialize)]
+pub(super) struct Verdicts {
+    pub verified_launches: u64,
+    pub differing_launches: u64,
+    pub racing_launches: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    first_difference: Option<Difference>,
+}
+
+impl Verdicts {
+    /// Tells the user of the kernel's first difference, and of its first race.
+    pub fn count(&mut self, kernel: &str, verdict: Verdict) {
+        self.verified_launches += 1;
+        let launch = self.verified_launches;
+        match verdict {
+            Verdict::Equal => {}
+            Verdict::Races(at) => {
+                self.racing_launches += 1;
+                if self.racing_launches == 1 {
+                    notice(&format!(
+                        "--verify: `{kernel}` has a race, so its result depends on the order of its blocks:\n\
+                         {at}.\nSuch bytes cannot be checked."
+                    ));
+                }
+            }
+            Verdict::Differs(at) => {
+                self.differing_launches += 1;
+                if self.first_difference.is_none() {
+                    notice(&format!(
+                        "--verify: `{kernel}` differs from its whole run, in its split launch {launch}:\n\
+                         {at}.\nThe program goes on with the whole run's result. Unless the kernel leaves the \
+                         allocation that its\npointer is in, this is a fault in Troika: please report it."
+                    ));
+                    self.first_difference = Some(at);
+                }
+            }
+        }
+    }
+}
+
+impl fmt::Display for Difference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let origin = match &self.origin {
+            Origin::Argument(number) => format!("argument {number}"),
+            Origin::Variable(name) => format!("the variable `{}`", readable(name)),
+            Origin::Other => "no argument points into it".to_owned(),
+        };
+        write!(
+            f,
+            "byte {} of the buffer at {:#x} ({} bytes, {origin}) is {:#04x} split and {:#04x} whole",
+            self.offset, self.address, self.bytes, self.split, self.whole
+        )
+    }
+}
+
+/// A C++ symbol as its source has it. Any other name is left alone.
+pub(crate) fn readable(symbol: &str) -> String {
+    let parsed = (symbol.starts_with("_Z")).then(|| cpp_demangle::Symbol::new(symbol).ok());
+    let demangled = parsed.flatten().and_then(|it| it.demangle().ok());
+    demangled.unwrap_or_else(|| symbol.to_owned())
+}
