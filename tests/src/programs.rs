@@ -41,6 +41,7 @@ programs! {
     REFUSALS = "refusals" from "tests/programs/refusals.cpp";
     MERGED = "merged" from "tests/programs/merged.cu";
     POOLED = "pooled" from "tests/programs/pooled.cu" with ["-Xcompiler=-O2"];
+    VERIFY = "verify" from "tests/programs/verify.cu";
     SERVICES = "services" from "tests/programs/services.cpp";
     COOPERATION = "cooperation" from "tests/programs/cooperation.cu";
     MANAGED_VARIABLES = "managed_variables" from "tests/programs/managed_variables.cu";

@@ -17,6 +17,20 @@ pub struct KernelReport {
     pub launches: u64,
     pub split_launches: u64,
     pub unsplit_reasons: BTreeMap<String, u64>,
+    pub verified_launches: u64,
+    pub differing_launches: u64,
+    pub racing_launches: u64,
+    pub first_difference: Option<Difference>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Difference {
+    pub address: u64,
+    pub bytes: u64,
+    pub argument: Option<u64>,
+    pub offset: u64,
+    pub split: u8,
+    pub whole: u8,
 }
 
 #[derive(Debug, Deserialize)]

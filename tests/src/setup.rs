@@ -36,6 +36,8 @@ pub struct Setup {
     pub link: Option<Link>,
     /// More options for `troika run`.
     pub options: &'static [&'static str],
+    /// Whether the CPU holds kernels to their predicted regions.
+    pub is_checked: bool,
 }
 
 /// A finished run.
@@ -52,6 +54,7 @@ impl Setup {
             merge: None,
             link: None,
             options: &[],
+            is_checked: true,
         }
     }
 
@@ -60,6 +63,14 @@ impl Setup {
         Self {
             merge: Some(Merge::Always),
             ..Self::explicit(target)
+        }
+    }
+
+    /// For a kernel that is meant to stray.
+    pub fn unchecked(self) -> Self {
+        Self {
+            is_checked: false,
+            ..self
         }
     }
 
@@ -103,6 +114,9 @@ impl Setup {
                 command
             }
         };
+        if !self.is_checked {
+            command.env("TROIKA_CHECKED", "0");
+        }
         if self.target == Target::Oracle {
             command.env("CUDA_VISIBLE_DEVICES", "0");
         }
