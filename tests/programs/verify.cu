@@ -110,6 +110,7 @@ CASE(sums_round_in_another_order) {
 
 __constant__ unsigned factor;
 __device__ unsigned totals[2];
+__device__ float tenths;
 
 KERNEL scale_and_total(unsigned* data, int n) {
     int i = thread_index();
@@ -127,6 +128,15 @@ CASE(variables_change_once) {
     OK(cudaMemcpyFromSymbol(got.data(), totals, sizeof totals));
     EXPECT_SAME(got, expected);
     EXPECT_MODEL(data);
+}
+
+KERNEL add_a_tenth() { atomicAdd(&tenths, 0.1f); }
+
+CASE(a_variable_holds_a_long_sum) {
+    add_a_tenth<<<2000, 256>>>();
+    float sum;
+    OK(cudaMemcpyFromSymbol(&sum, tenths, sizeof sum));
+    EXPECT(fabs(sum - 51200) < 1000);
 }
 
 // Each thread's launches are compared with all of the allocation, which the others are changing.

@@ -131,13 +131,15 @@ fn threads_graphs_and_variables_are_verified(target: Target) {
         "threads_share_an_allocation",
         "a_graph_is_replayed",
         "variables_change_once",
+        "a_variable_holds_a_long_sum",
         "buffers_grow_and_the_device_is_reset",
     ];
     for outcome in outcomes(verifying(target), &cases) {
         expect_all_verified(&outcome);
         let report = outcome.report();
-        let verified = ["update", "mirror"].map(|it| report.kernel(it).verified_launches);
-        assert_eq!(verified, [36, 3], "{report:#?}");
+        let verified = ["update", "mirror", "scale_and_total", "add_a_tenth"]
+            .map(|it| report.kernel(it).verified_launches);
+        assert_eq!(verified, [36, 3, 2, 1], "{report:#?}");
         assert_eq!(outcome.output.stderr, "");
     }
 }

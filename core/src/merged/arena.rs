@@ -61,11 +61,6 @@ impl Arena {
         self.sides[device.index()].offset
     }
 
-    /// All the addresses that the program can be given.
-    pub fn addresses(&self) -> Range<u64> {
-        self.home.addresses()
-    }
-
     /// Changes whenever the set of allocations does.
     pub fn generation(&self) -> u64 {
         self.generation

@@ -79,13 +79,7 @@ impl Merged {
         };
         let mut issue = || stream.in_order(|| issuer.issue(&job));
         match self.workers.machine.verifies && job.parts.len() > 1 {
-            true => self.verified(
-                stream,
-                function,
-                launch,
-                (&placement.split, job.shared),
-                issue,
-            ),
+            true => self.verified(stream, function, launch, &job, issue),
             false => issue(),
         }
     }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use troika_partitioner::{Method, Part, Shared, Split};
+use troika_partitioner::{Method, Part, Shared};
 
 use super::elements::{Element, Elements};
 use super::evidence::{Evidence, Finding, Surroundings, Witness};
@@ -23,7 +23,7 @@ const LAST_RUNS: usize = 6;
 /// A launch whose parts did not give the bytes that its whole run gave.
 pub(super) struct Case<'a> {
     pub elements: Elements<'a>,
-    pub split: &'a Split,
+    pub split: &'a [Part],
     pub shared: &'a [Shared],
     pub parts: &'a Snapshot,
     pub whole: &'a Snapshot,
@@ -67,7 +67,7 @@ impl Case<'_> {
     }
 
     fn parts_interact(&self) -> bool {
-        let parts = &self.split.parts;
+        let parts = self.split;
         let reads_from = |reader: &Part, writer: &Part| {
             let mut written = writer.footprint.may_write.iter();
             written.any(|it| {
@@ -110,7 +110,7 @@ impl Case<'_> {
 impl Hearing<'_, '_> {
     /// Stops as soon as no further run could improve the findings.
     fn hold(&mut self) -> Result<()> {
-        let parts = self.case.split.parts.iter().map(|part| Blocks {
+        let parts = self.case.split.iter().map(|part| Blocks {
             first: part.first_block,
             count: part.blocks,
         });

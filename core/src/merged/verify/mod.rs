@@ -14,10 +14,11 @@ mod subject;
 mod trial;
 mod turns;
 
+use std::ops::Range;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use troika_partitioner::{Shared, Split};
+use troika_partitioner::{Job, Shared};
 
 use self::elements::Elements;
 use self::judge::Case;
@@ -31,8 +32,6 @@ use super::launch::Outcome;
 use crate::backend::Launch;
 use crate::report::Verdict;
 use crate::{Error, Function, Result, Stream, notice};
-
-const GATED: &str = "unfinished work may be waiting for the host or another stream";
 
 /// How often a thread that waits to be alone looks whether it ever will be.
 const PATIENCE: Duration = Duration::from_millis(5);
@@ -65,14 +64,14 @@ impl Merged {
         stream: &Stream,
         function: &Function,
         launch: &Launch<'_>,
-        (split, shared): (&Split, &[Shared]),
+        job: &Job<'_>,
         issue: impl FnOnce() -> Result<Outcome<'a>>,
     ) -> Result<Outcome<'a>> {
         // Behind a gate, neither other threads' calls nor their work can be waited for.
         let _alone = loop {
             let alone = self.verifier.turns.take_all(PATIENCE);
-            if self.lock()?.is_gated() {
-                return Ok(Outcome::Whole(GATED));
+            if let Some(reason) = self.lock()?.obstacle() {
+                return Ok(Outcome::Whole(reason));
             }
             if let Some(alone) = alone {
                 break alone;
@@ -116,9 +115,10 @@ impl Merged {
         } else {
             trial.keep(&unequal)?;
             trial.note_changes(whole);
+            let shared = &shared_in_originals(job);
             let case = Case {
                 elements: Elements::new(&buffers, shared, &subject.sums, before),
-                split,
+                split: job.parts,
                 shared,
                 parts,
                 whole,
@@ -132,6 +132,23 @@ impl Merged {
         }
         Ok(Outcome::Split)
     }
+}
+
+/// The parts know a module's variable by its shadow, and the program's own kernel does not.
+fn shared_in_originals(job: &Job<'_>) -> Vec<Shared> {
+    let moved = |shared: &Shared| {
+        let Range { start, end } = shared.range;
+        let original = job.variables.iter().find_map(|variable| {
+            let within = start.checked_sub(variable.shadow)?;
+            (variable.original.start.checked_add(within))
+                .filter(|at| variable.original.contains(at))
+        });
+        Shared {
+            range: original.map_or(start..end, |at| at..at + (end - start)),
+            ..shared.clone()
+        }
+    };
+    job.shared.iter().map(moved).collect()
 }
 
 fn tell_unverified(function: &Function, cause: &Error) {
