@@ -1,19 +1,14 @@
-//! The transfers and edges that merged mode plans, with no device.
+//! What is fetched and waited for, given footprints.
 
 use troika_partitioner::{
-    Batch, Footprint, Lane, MergedPlanner, Op, Part, Place, Region, SLOT_BYTES, StreamId,
+    Batch, Footprint, Lane, Op, Part, Place, Region, SLOT_BYTES, StreamId,
 };
-use troika_topology::{DeviceId, LinkPolicy, Topology};
+use troika_topology::{DeviceId, LinkPolicy};
+
+use crate::listing::{A, B, STREAM, planner};
 
 const ROW: u64 = 4096;
 const ROWS: u64 = 64;
-const A: u64 = 1 << 30;
-const B: u64 = 2 << 30;
-const STREAM: StreamId = StreamId(1);
-
-fn planner(link: LinkPolicy) -> MergedPlanner {
-    MergedPlanner::new(Topology::new(link, &["gpu", "gpu"]))
-}
 
 fn rows(buffer: u64, first: u64, end: u64) -> Region {
     Region::contiguous(buffer + first * ROW..buffer + end * ROW)

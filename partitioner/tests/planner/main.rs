@@ -1,0 +1,7 @@
+//! What merged mode plans, with no device: transfers, edges, and the cost model's choices.
+
+mod coherence;
+mod cost;
+mod exact;
+mod listing;
+mod moves;
