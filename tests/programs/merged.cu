@@ -1,10 +1,12 @@
-// Ordinary single-GPU code, chosen to get a wrong answer out of `--merge=always`. Every case is free
-// of races, so it also holds on NVIDIA's driver.
+// Ordinary single-GPU code, chosen to get a wrong answer out of `--merge=always`. Every case
+// also holds on NVIDIA's driver.
 #include "merged/addresses.h"
 #include "merged/calls.h"
 #include "merged/coherence.h"
 #include "merged/concurrency.h"
 #include "merged/grids.h"
+#include "merged/shared.h"
+#include "merged/variables.h"
 #include "merged/whole.h"
 
 int main(int argc, char** argv) {

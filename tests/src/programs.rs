@@ -42,6 +42,7 @@ programs! {
     MERGED = "merged" from "tests/programs/merged.cu";
     POOLED = "pooled" from "tests/programs/pooled.cu" with ["-Xcompiler=-O2"];
     VERIFY = "verify" from "tests/programs/verify.cu";
+    PLACEMENT = "placement" from "tests/programs/placement.cu";
     SERVICES = "services" from "tests/programs/services.cpp";
     COOPERATION = "cooperation" from "tests/programs/cooperation.cu";
     MANAGED_VARIABLES = "managed_variables" from "tests/programs/managed_variables.cu";

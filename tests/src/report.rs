@@ -16,6 +16,7 @@ pub struct KernelReport {
     pub name: String,
     pub launches: u64,
     pub split_launches: u64,
+    pub moved_launches: u64,
     pub unsplit_reasons: BTreeMap<String, u64>,
     pub verified_launches: u64,
     pub differing_launches: u64,

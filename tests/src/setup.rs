@@ -93,6 +93,17 @@ impl Setup {
         }
     }
 
+    /// This setup with every link held to `speed`, which is TOML, for as long as the file is kept.
+    pub fn with_links(self, speed: &str) -> (Self, tempfile::NamedTempFile) {
+        let file = tempfile::NamedTempFile::new().expect("a temporary file");
+        let count = self.target.devices();
+        let topology = format!("version = 1\n[[device]]\ncount = {count}\n[[link]]\n{speed}\n");
+        fs::write(&file, topology).expect("writing a topology");
+        let path = file.path().to_string_lossy().into_owned().leak();
+        let options = vec!["--topology", path].leak();
+        (Self { options, ..self }, file)
+    }
+
     pub fn run(self, build: &Build, arguments: &[impl AsRef<OsStr>]) -> Outcome {
         let directory = tempfile::tempdir().expect("a temporary directory");
         let report = directory.path().join("report.json");

@@ -10,6 +10,10 @@ pub enum Target {
     Cpu(u64),
     /// `nvidia:0/N`, or the whole GPU for 1.
     Gpu(u64),
+    /// `cpu/3+1`.
+    UnequalCpu,
+    /// `nvidia:0/3+1`.
+    UnequalGpu,
     /// The first GPU without Troika, to show that a test expects what CUDA really does.
     Oracle,
 }
@@ -20,6 +24,8 @@ impl Target {
             Self::Cpu(slices) => Some(format!("cpu/{slices}")),
             Self::Gpu(1) => Some("nvidia:0".into()),
             Self::Gpu(slices) => Some(format!("nvidia:0/{slices}")),
+            Self::UnequalCpu => Some("cpu/3+1".into()),
+            Self::UnequalGpu => Some("nvidia:0/3+1".into()),
             Self::Oracle => None,
         }
     }
@@ -27,13 +33,14 @@ impl Target {
     pub fn devices(self) -> u64 {
         match self {
             Self::Cpu(slices) | Self::Gpu(slices) => slices,
+            Self::UnequalCpu | Self::UnequalGpu => 2,
             Self::Oracle => 1,
         }
     }
 
     /// Runs `test`, or says that this machine cannot.
     pub fn run_test(self, test: fn(Target)) {
-        if matches!(self, Self::Cpu(_)) || has_gpu() {
+        if matches!(self, Self::Cpu(_) | Self::UnequalCpu) || has_gpu() {
             test(self);
         } else {
             skip("no NVIDIA GPU");
@@ -70,6 +77,7 @@ pub fn skip(reason: &str) {
 /// | `gpu` | `gpu_slices`, `nvidia:0`, and NVIDIA's driver |
 /// | `all` | `cpu`, `gpu` |
 /// | `slices` | `cpu`, `gpu_slices` |
+/// | `unequal` | `cpu/3+1`, `nvidia:0/3+1` |
 #[macro_export]
 macro_rules! test_on {
     ($targets:ident: $($test:ident),+ $(,)?) => {
@@ -90,6 +98,9 @@ macro_rules! test_on {
     (@slices $test:ident) => {
         $crate::test_on!(@cpu $test);
         $crate::test_on!(@gpu_slices $test);
+    };
+    (@unequal $test:ident) => {
+        $crate::test_on!(@each $test: on_cpu_unequal UnequalCpu, on_gpu_unequal UnequalGpu);
     };
     (@all $test:ident) => {
         $crate::test_on!(@cpu $test);

@@ -35,17 +35,8 @@ fn copies_over_a_slow_link(target: Target) {
     let Some(build) = COPIES.build(Nvcc::V13) else {
         return;
     };
-    let file = tempfile::NamedTempFile::new().unwrap();
-    let topology = format!(
-        "version = 1\n[[device]]\ncount = {}\n[[link]]\nbandwidth = '0.5 GB/s'\nlatency = '500 us'\n",
-        target.devices()
-    );
-    std::fs::write(&file, topology).unwrap();
-    let path = file.path().to_str().unwrap().to_owned().leak();
-    let slow = Setup {
-        options: vec!["--topology", path].leak(),
-        ..Setup::explicit(target)
-    };
+    let speed = "bandwidth = '0.5 GB/s'\nlatency = '500 us'";
+    let (slow, _file) = Setup::explicit(target).with_links(speed);
     for setup in slow.both_links() {
         setup.run_cases(&build);
     }

@@ -1,8 +1,6 @@
 //! What is fetched and waited for, given footprints.
 
-use troika_partitioner::{
-    Batch, Footprint, Lane, Op, Part, Place, Region, SLOT_BYTES, StreamId,
-};
+use troika_partitioner::{Batch, Footprint, Lane, Op, Part, Place, Region, SLOT_BYTES, StreamId};
 use troika_topology::{DeviceId, LinkPolicy};
 
 use crate::listing::{A, B, STREAM, planner};

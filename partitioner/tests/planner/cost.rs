@@ -1,7 +1,8 @@
 //! The cost model's choices, given made-up times.
 
 use troika_partitioner::{
-    Capacity, Crossing, Devices, Footprint, Habit, Layout, Region, Schedule, Speed, StreamId, Workload,
+    Capacity, Crossing, Devices, Footprint, Habit, Layout, Region, Schedule, Speed, StreamId,
+    Workload,
 };
 use troika_topology::{DeviceId, LinkPolicy};
 
@@ -70,7 +71,13 @@ fn blocks_that_do_not_fill_home_gain_nothing() {
 
 #[test]
 fn data_is_spread_once_the_launch_has_repeated_enough_to_pay_for_it() {
-    let once = |layout, last| if layout == last { 0.0 } else { 20.0 * MILLISECOND };
+    let once = |layout, last| {
+        if layout == last {
+            0.0
+        } else {
+            20.0 * MILLISECOND
+        }
+    };
 
     let layouts = run(&devices(&[1, 1]), work(MILLISECOND), 1000, once);
 
@@ -81,7 +88,13 @@ fn data_is_spread_once_the_launch_has_repeated_enough_to_pay_for_it() {
 
 #[test]
 fn a_launch_whose_copies_outweigh_its_gain_is_seldom_tried_again() {
-    let always = |layout, _| if layout == Layout::WHOLE { 0.0 } else { 2.0 * MILLISECOND };
+    let always = |layout, _| {
+        if layout == Layout::WHOLE {
+            0.0
+        } else {
+            2.0 * MILLISECOND
+        }
+    };
 
     let layouts = run(&devices(&[1, 1]), work(MILLISECOND), 2000, always);
 
@@ -94,7 +107,13 @@ fn the_axis_that_moves_less_wins() {
         devices: 2,
         axis: Some(0),
     };
-    let price = |layout, _| if layout == Layout::across(2) { 0.3 * MILLISECOND } else { 0.0 };
+    let price = |layout, _| {
+        if layout == Layout::across(2) {
+            0.3 * MILLISECOND
+        } else {
+            0.0
+        }
+    };
 
     let layouts = run(&devices(&[1, 1]), work(MILLISECOND), 50, price);
 
@@ -190,7 +209,13 @@ fn place(multiprocessors: u32, launches: &[(u64, u64)], copies: f64) -> Vec<u8> 
             may_write: vec![Region::contiguous(buffer * 8..buffer * 8 + 8)],
             ..Footprint::default()
         };
-        let price = |device| Some(if device == DeviceId::HOME { 0.0 } else { copies });
+        let price = |device| {
+            Some(if device == DeviceId::HOME {
+                0.0
+            } else {
+                copies
+            })
+        };
         let launch = (&work, MILLISECOND);
         (schedule.place(&devices, StreamId(stream), launch, &footprint, price)).0
     };

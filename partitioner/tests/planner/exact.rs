@@ -61,15 +61,16 @@ fn a_stencil_spreads_its_input_once_and_then_swaps_one_row_each_way() {
             "compute1#1 part after in1#1",
         ]
     );
-    // The last row of each buffer is never written, so the second is fetched now.
     launch(planner, "stencil", [A, B, 0]);
+    // A copy follows the part that wrote its row and the readers of the row that it replaces.
+    // A part follows its halo, and the copy that read the boundary row which it overwrites.
     assert_eq!(
         launch(planner, "stencil", [B, A, 0]),
         [
-            "in0#2 A+8192@1 -> A+8192@0, 256 after compute1#2 after stream#2",
+            "in0#2 A+8192@1 -> A+8192@0, 256 after compute1#2 after in1#1 after stream#1",
             "in1#3 A+7936@0 -> A+7936@1, 256 after compute1#1 after stream#2",
-            "stream#3 part after in0#2",
-            "compute1#3 part after in1#3",
+            "stream#3 part after in0#2 after in1#2",
+            "compute1#3 part after in0#1 after in1#3",
         ]
     );
 }
@@ -83,7 +84,7 @@ fn a_halo_follows_the_boundary_and_overlaps_the_interior() {
     assert_eq!(
         launch_with(planner, "stencil", [B, A, 0], true),
         [
-            "in0#2 A+8192@1 -> A+8192@0, 256 after compute1#3 after stream#1",
+            "in0#2 A+8192@1 -> A+8192@0, 256 after compute1#3 after in1#1 after stream#1",
             "in1#3 A+7936@0 -> A+7936@1, 256 after compute1#1 after stream#3",
             "stream#5 piece 0 after in0#2 after in1#2",
             "stream#6 piece 1",
@@ -132,7 +133,7 @@ fn a_gemm_needs_its_rows_of_one_operand_and_all_of_the_other() {
     // The product's rows are where the next product wants them.
     assert_eq!(
         launch(planner, "gemm", [A, C, B]),
-        ["stream#2 part after out0#1", "compute1#2 part"]
+        ["stream#2 part", "compute1#2 part"]
     );
 }
 

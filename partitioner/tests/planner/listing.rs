@@ -23,7 +23,12 @@ pub fn listing(batch: &Batch) -> Vec<String> {
             Op::Part(_) => "part".to_owned(),
             Op::Piece(_, index) => format!("piece {index}"),
             Op::Load(_, index) => format!("load {index}"),
-            Op::Copy(it) => format!("{} -> {}, {}", place(it.from), place(it.to), size(it.extent)),
+            Op::Copy(it) => format!(
+                "{} -> {}, {}",
+                place(it.from),
+                place(it.to),
+                size(it.extent)
+            ),
             Op::Fill(device, it) => {
                 let to = place(Place::Device(*device, it.to));
                 format!("fill {to}, {} with {:#x}", size(it.extent), it.value)
@@ -33,7 +38,11 @@ pub fn listing(batch: &Batch) -> Vec<String> {
         let mut after: Vec<_> = step.after.into_iter().map(point).collect();
         after.sort();
         let edges = after.iter().map(|it| format!(" after {it}"));
-        Some(format!("{} {what}{}", point(step.node.point), edges.collect::<String>()))
+        Some(format!(
+            "{} {what}{}",
+            point(step.node.point),
+            edges.collect::<String>()
+        ))
     };
     batch.steps().filter_map(line).collect()
 }

@@ -1,7 +1,8 @@
 //! Copies, fills and variables, when each device holds half of `A`.
 
 use troika_partitioner::{
-    Extent, Filling, Footprint, Job, MergedPlanner, ModuleCopy, Move, Part, Region, Rows, VariableUse,
+    Extent, Filling, Footprint, Job, MergedPlanner, ModuleCopy, Move, Part, Region, Rows,
+    VariableUse,
 };
 use troika_topology::LinkPolicy;
 
@@ -53,7 +54,10 @@ fn each_device_sends_its_own_rows_to_the_host() {
         height: 10,
     };
     assert_eq!(
-        perform(&mut spread(), Move::Download(rows(A + 5, 20), rows(HOST, 10), extent)),
+        perform(
+            &mut spread(),
+            Move::Download(rows(A + 5, 20), rows(HOST, 10), extent)
+        ),
         [
             "stream#2 marker",
             "stream#3 A+5@0 -> host+0, 5 x 10",
@@ -85,11 +89,23 @@ fn an_upload_goes_to_those_who_used_the_bytes_last() {
 fn a_copy_between_buffers_stays_on_each_device() {
     let planner = &mut spread();
     assert_eq!(
-        perform(planner, Move::Local(rows(A, 200), rows(B, 200), Extent::linear(200))),
-        ["stream#2 A+0@0 -> B+0@0, 100", "compute1#2 A+100@1 -> B+100@1, 100"]
+        perform(
+            planner,
+            Move::Local(rows(A, 200), rows(B, 200), Extent::linear(200))
+        ),
+        [
+            "stream#2 A+0@0 -> B+0@0, 100",
+            "compute1#2 A+100@1 -> B+100@1, 100"
+        ]
     );
     let gathered = planner.gather();
-    assert_eq!(gathered.transfers().map(|it| it.extent.bytes()).sum::<u64>(), 200);
+    assert_eq!(
+        gathered
+            .transfers()
+            .map(|it| it.extent.bytes())
+            .sum::<u64>(),
+        200
+    );
 }
 
 #[test]
@@ -170,6 +186,9 @@ fn a_constant_is_loaded_again_only_after_it_is_written() {
         ]
     );
     assert_eq!(second, ["stream#2 part", "compute1#3 part"]);
-    assert_eq!(third[0], "in0#2 C+0@0 -> B+0@0, 16 after compute0#1 after in1#1 after stream#4");
+    assert_eq!(
+        third[0],
+        "in0#2 C+0@0 -> B+0@0, 16 after compute0#1 after in1#1 after stream#4"
+    );
     assert_eq!(third.len(), first.len());
 }
