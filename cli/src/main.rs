@@ -4,6 +4,7 @@
 
 mod devices;
 mod environment;
+mod explain;
 mod measure;
 mod options;
 mod table;
@@ -11,6 +12,7 @@ mod table;
 use std::ffi::OsString;
 use std::io::{ErrorKind, Write};
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -49,6 +51,14 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Show what each kernel accesses, and how it would be split or what prevents that
+    Explain {
+        /// A program, library, object file, fatbin, cubin or PTX
+        file: PathBuf,
+        /// Only the kernels whose names contain this
+        #[arg(long, value_name = "TEXT")]
+        kernel: Option<String>,
+    },
     /// Print the variables that `run` would set, for a shell to evaluate
     Env {
         #[command(flatten)]
@@ -72,6 +82,9 @@ fn main() -> ExitCode {
         Command::Devices { options, json } => (options.settings())
             .and_then(|settings| devices::describe(&settings, json))
             .and_then(|text| print(text.as_bytes())),
+        Command::Explain { file, kernel } => {
+            explain::describe(&file, kernel.as_deref()).and_then(|text| print(text.as_bytes()))
+        }
         Command::Env { options } => (options.settings())
             .and_then(|settings| environment::variables(&settings))
             .and_then(|variables| print(&environment::as_shell(&variables))),

@@ -9,7 +9,7 @@ mod parse;
 mod print;
 pub mod rewrite;
 
-pub use container::{ImageError, extract_ptx, image_size};
+pub use container::{ImageError, extract_cubin, extract_ptx, image_size};
 pub use ir::ParseError;
 pub use link::{LinkError, check_defined, link};
 pub use parse::parse;

@@ -49,6 +49,7 @@ programs! {
     RELOCATABLE = "relocatable" from "tests/programs/relocatable.cu" with ["-rdc=true", SECOND_OBJECT];
     STICKY = "sticky" from "tests/programs/sticky.cpp";
     CUBLAS = "cublas" from "tests/programs/cublas.cu";
+    EXPLAINED = "explained" from "tests/programs/explained.cu" with ["-lineinfo"];
 
     STATIC_LEGACY = "static_legacy" from "tests/programs/default_stream.cu";
     STATIC_PER_THREAD = "static_per_thread" from "tests/programs/default_stream.cu" with [PER_THREAD];

@@ -1,5 +1,6 @@
 //! Fatbins: a header, then entries of PTX or machine code, each with a header of its own.
 
+use std::borrow::Cow;
 use std::io::Read;
 use std::ops::Range;
 
@@ -76,11 +77,22 @@ pub(super) fn best_ptx(image: &[u8], max_sm: u32) -> Result<String, ImageError> 
     Err(ImageError::NoPtx { machine_code })
 }
 
+/// The first machine code in a fatbin, if it has any.
+pub fn extract_cubin(image: &[u8]) -> Result<Option<Vec<u8>>, ImageError> {
+    let entries = entries(image)?;
+    let cubin = entries.iter().find(|entry| entry.kind == KIND_CUBIN);
+    cubin.map(|entry| Ok(entry.contents()?.into())).transpose()
+}
+
 impl Entry<'_> {
     fn text(&self) -> Result<String, ImageError> {
+        Ok(text_before_nul(&self.contents()?))
+    }
+
+    fn contents(&self) -> Result<Cow<'_, [u8]>, ImageError> {
         let flags = field(self.header, 40, 8)?;
         if flags & (FLAG_LZ4 | FLAG_ZSTD) == 0 {
-            return Ok(text_before_nul(self.payload));
+            return Ok(self.payload.into());
         }
         // The payload is padded, so the compressed length has a field of its own.
         let packed = self.payload.get(..bounded(field(self.header, 16, 4)?)?);
@@ -92,7 +104,7 @@ impl Entry<'_> {
             lz4(packed, size)
         };
         match unpacked.map_err(ImageError::Compression)? {
-            bytes if bytes.len() == size => Ok(text_before_nul(&bytes)),
+            bytes if bytes.len() == size => Ok(bytes.into()),
             _ => Err(ImageError::Compression(
                 "its size is not the one stated".to_owned(),
             )),

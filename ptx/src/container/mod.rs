@@ -4,6 +4,7 @@ mod cubin;
 mod fatbin;
 
 use crate::ir::ParseError;
+pub use fatbin::extract_cubin;
 
 /// The most that an image, or the PTX unpacked from it, may take.
 const MAX_BYTES: usize = 1 << 31;
