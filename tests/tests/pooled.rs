@@ -25,15 +25,14 @@ const MEBIBYTES_16: &[&str] = &["--memory", "16MiB"];
 const MEBIBYTES_64: &[&str] = &["--memory", "64MiB"];
 const GIBIBYTES_2: &[&str] = &["--memory", "2GiB"];
 
-/// Devices with the memory that `options` give, and on a GPU also with gigabytes, over both links.
+/// Devices with the memory that `options` give, over both links, and on a GPU also with gigabytes.
 fn setups(target: Target, options: &'static [&'static str]) -> impl Iterator<Item = Setup> {
-    let large = matches!(target, Target::Gpu(_)).then_some(GIBIBYTES_2);
     let sized = move |options| Setup {
         options,
         ..Setup::merged(target)
     };
-    let sizes = [options].into_iter().chain(large);
-    sizes.map(sized).flat_map(Setup::both_links)
+    let large = matches!(target, Target::Gpu(_)).then(|| sized(GIBIBYTES_2));
+    sized(options).both_links().into_iter().chain(large)
 }
 
 fn run_cases(setup: Setup, cases: &[&str]) -> Option<Outcome> {
@@ -62,13 +61,13 @@ fn a_stencil_larger_than_any_device_moves_only_halos(target: Target) {
             return;
         };
         expect_split(&short, "stencil", 3);
-        expect_split(&long, "stencil", 7);
+        expect_split(&long, "stencil", 5);
         assert_eq!(long.report().kernel("opaque").split_launches, 0);
         let moved = |outcome: &Outcome| outcome.report().transfers.bytes_between_devices;
         let halos_per_step = 2 * (target.devices() - 1) * number(&long, "row");
         assert_eq!(
             moved(&long) - moved(&short),
-            4 * halos_per_step,
+            2 * halos_per_step,
             "{setup:?}"
         );
     }
@@ -114,13 +113,15 @@ fn every_allocator_draws_on_the_pool(target: Target) {
         "stream_ordered_memory_is_pooled",
         "the_memory_of_graphs_is_pooled",
         "memory_that_the_program_maps_is_counted",
+        "a_reset_gives_everything_back",
+        "a_second_context_draws_on_the_same_memory",
     ];
     for setup in setups(target, MEBIBYTES_16) {
         let Some(outcome) = run_cases(setup, &cases) else {
             return;
         };
-        // What the program maps is never replicated.
-        assert_eq!(outcome.report().kernel("triple").split_launches, 2);
+        // All but those on what the program maps, and in the second context.
+        assert_eq!(outcome.report().kernel("triple").split_launches, 5);
     }
 }
 

@@ -32,8 +32,6 @@ pub(super) struct Arena {
     /// By device.
     sides: Vec<Side>,
     generation: u64,
-    /// The last wait for all work was given up, so the next is not even begun.
-    pub is_impatient: bool,
 }
 
 impl Arena {
@@ -52,7 +50,6 @@ impl Arena {
             layout: Layout::new(sides[0].addresses()),
             sides,
             generation: 0,
-            is_impatient: false,
         })
     }
 

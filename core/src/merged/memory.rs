@@ -4,9 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::time::{Duration, Instant};
 
-use parking_lot::{Mutex, RwLockWriteGuard};
+use parking_lot::Mutex;
 use troika_partitioner::{Lane, Region};
 use troika_topology::DeviceId;
 
@@ -14,11 +13,6 @@ use super::arena::{Arena, Wants};
 use super::{Merged, State};
 use crate::memory::Owner;
 use crate::{Code, Result};
-
-const POLL: Duration = Duration::from_micros(100);
-
-/// How long earlier work is waited for. A kernel with no PTX may be waiting for later work.
-const PATIENCE: Duration = Duration::from_secs(5);
 
 const NEVER: u64 = u64::MAX;
 
@@ -164,7 +158,7 @@ impl Merged {
 
     /// Evicts and moves chunks for the sake of `wants`, if all work can be brought to an end.
     fn rearrange(&self, arena: &Mutex<Arena>, wants: &Wants) -> Result<()> {
-        let Some(_still) = self.stop_all_work(arena)? else {
+        let Some(_still) = self.stop_all_work()? else {
             return Ok(());
         };
         let mut state = self.lock()?;
@@ -180,43 +174,5 @@ impl Merged {
         let copied = (state.executor.own_queues()).try_for_each(|(_, queue)| queue.synchronize());
         let applied = copied.and_then(|()| arena.apply(&changes));
         state.keep_fault(applied).map(drop)
-    }
-
-    /// Holds new work back and waits for the old, unless that may be waiting for the new.
-    fn stop_all_work(&self, arena: &Mutex<Arena>) -> Result<Option<RwLockWriteGuard<'_, ()>>> {
-        let machine = &self.workers.machine;
-        let may_wait = || -> Result<bool> {
-            let mut state = self.lock()?;
-            Ok(state.home_only.is_none() && !state.is_gated())
-        };
-        let is_impatient = arena.lock().is_impatient;
-        let deadline = Instant::now() + if is_impatient { POLL } else { PATIENCE };
-        let mut still = None;
-        // Another thread can close a gate until we hold its work back.
-        while may_wait()? {
-            if still.is_some() && self.has_drained() {
-                arena.lock().is_impatient = false;
-                return Ok(still);
-            }
-            if still.is_none() {
-                still = machine.mappings.stillness.try_write_for(10 * POLL);
-                if still.is_some() {
-                    continue;
-                }
-            }
-            if Instant::now() > deadline {
-                arena.lock().is_impatient = true;
-                break;
-            }
-            std::thread::sleep(POLL);
-        }
-        Ok(None)
-    }
-
-    fn has_drained(&self) -> bool {
-        let contexts = self.workers.machine.active_contexts();
-        let mut streams = contexts.iter().flat_map(|context| context.all_streams());
-        streams.all(|stream| stream.queue.has_drained())
-            && (self.state.lock().executor.own_queues()).all(|(_, queue)| queue.has_drained())
     }
 }

@@ -11,6 +11,7 @@ mod memory;
 mod moves;
 mod plans;
 mod rewritten;
+mod stillness;
 mod variables;
 mod verify;
 mod workers;
@@ -27,6 +28,7 @@ use self::arena::Arena;
 use self::choice::Model;
 use self::combine::Combiners;
 pub(crate) use self::kernel::Kernel;
+use self::stillness::Backlog;
 pub(crate) use self::variables::Shadows;
 use self::verify::Verifier;
 use self::workers::Workers;
@@ -63,6 +65,7 @@ struct State {
     scratch: Range<u64>,
     /// Counts the moments when all devices had to come equally far.
     levellings: u64,
+    backlog: Backlog,
     /// Why everything now runs on home for good, unplanned.
     home_only: Option<&'static str>,
     /// A batch failed half way, so the directory no longer tells the truth.
@@ -125,6 +128,7 @@ impl Merged {
             planner,
             scratch: 0..0,
             levellings: 0,
+            backlog: Backlog::default(),
             executor,
             gates: FxHashMap::default(),
             home_only,
@@ -191,6 +195,9 @@ impl Merged {
                 state.run(&batch)?;
             }
             state.levellings += u64::from(matches!(work, Work::Opaque(_)));
+            if matches!(work, Work::Opaque(Effect::Memory)) {
+                state.backlog = state.backlog.max(Backlog::Doubtful);
+            }
             let (ticket, batch) = state.planner.begin_on_home(stream.id, &footprint(work));
             state.run(&batch)?;
             ticket
