@@ -108,6 +108,44 @@ CASE(sums_round_in_another_order) {
     EXPECT(fabs(sum_of(20000, 100, [](int i) { return (i / 100 - 99.5f) * 0.37f; })) < 1);
 }
 
+KERNEL total(const float* table, const long long* index, float* sum, int n) {
+    int i = thread_index();
+    if (i < n) atomicAdd(sum, table[index[i]]);
+}
+
+KERNEL tally(const float* table, const long long* index, unsigned* count, int n) {
+    int i = thread_index();
+    if (i < n && table[index[i]] == 5) atomicAdd(count, 1);
+}
+
+KERNEL flag(const float* table, const long long* index, unsigned* found, int n) {
+    int i = thread_index();
+    if (i < n && table[index[i]] == 5) *found = 1;
+}
+
+// The allowances for sums and races must not cover one wrong term in ten thousand.
+CASE(shared_results_miss_one_term) {
+    Buffer<float> table(N), sum(1);
+    Buffer<> count(1), found(1);
+    Buffer<long long> index(N);
+    upload<float>(table, [](int) { return 1.f; });
+    upload<float>(sum, [](int) { return 0.f; });
+    for (auto word : {&count, &found}) upload<unsigned>(*word, [](int) { return 0u; });
+    Buffer<float> other(1);
+    upload<float>(other, [](int) { return 5.f; });
+    upload<long long>(index, [](int i) { return (long long)i; });
+    index.model[N - 5] = other.handle - table.handle;
+    index.upload();
+
+    total<<<blocks(N), 128>>>(table, index, sum, N);
+    tally<<<blocks(N), 128>>>(table, index, count, N);
+    flag<<<blocks(N), 128>>>(table, index, found, N);
+
+    EXPECT_EQ(sum.download()[0], N + 4);
+    EXPECT_EQ(count.download()[0], 1);
+    EXPECT_EQ(found.download()[0], 1);
+}
+
 __constant__ unsigned factor;
 __device__ unsigned totals[2];
 __device__ float tenths;

@@ -1,14 +1,16 @@
 //! `--verify` and the checked mode: each finds a real fault, and neither finds one where there is none.
 
-use troika_tests::programs::{MERGED, VERIFY};
+use troika_tests::programs::{MERGED, STENCIL, VERIFY};
 use troika_tests::{Nvcc, Outcome, Setup, Target, run, test_on, troika};
 
 test_on!(slices:
     a_difference_is_named_and_repaired,
     a_lost_write_to_another_allocation_is_found,
     legal_differences_are_no_faults,
+    sums_and_races_excuse_no_fault,
     threads_graphs_and_variables_are_verified,
     the_provocations_show_no_difference,
+    data_larger_than_a_device_is_verified,
 );
 test_on!(cpu: the_checked_mode_traps_a_stray_access);
 
@@ -126,6 +128,14 @@ fn legal_differences_are_no_faults(target: Target) {
     }
 }
 
+fn sums_and_races_excuse_no_fault(target: Target) {
+    for outcome in with_strays(target, "shared_results_miss_one_term") {
+        outcome
+            .output
+            .expect_message(&["FAILED: 3 of 3", "`flag`, `tally`, `total`"]);
+    }
+}
+
 fn threads_graphs_and_variables_are_verified(target: Target) {
     let cases = [
         "threads_share_an_allocation",
@@ -148,6 +158,20 @@ fn the_provocations_show_no_difference(target: Target) {
     if let Some(build) = MERGED.build(Nvcc::V13) {
         expect_all_verified(&verifying(target).run_cases(&build).outcome);
     }
+}
+
+fn data_larger_than_a_device_is_verified(target: Target) {
+    let Some(build) = STENCIL.build(Nvcc::V13) else {
+        return;
+    };
+    let setup = Setup {
+        options: &["--verify", "--memory", "16MiB"],
+        ..Setup::merged(target)
+    };
+    // Two arrays of 10 MiB.
+    let outcome = setup.run(&build, &["2560", "1024", "3"]);
+    expect_all_verified(&outcome);
+    outcome.output.expect_exit(0);
 }
 
 fn the_checked_mode_traps_a_stray_access(target: Target) {
