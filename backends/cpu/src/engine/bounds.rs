@@ -24,19 +24,14 @@ impl Bounds {
         }
     }
 
-    /// The first byte that one of the `lanes` may not access.
+    /// The first watched byte outside `allowed` that one of the `lanes` accesses.
     fn refuses(
         &self,
+        allowed: &Bytes,
         addresses: &[u64; WARP],
         lanes: u32,
         bytes: u64,
-        writes: bool,
     ) -> Option<u64> {
-        let allowed = if writes {
-            &self.writable
-        } else {
-            &self.readable
-        };
         // Neighbouring lanes mostly fall in one run, which is then looked up once.
         let mut known = 0..0;
         for lane in ones(lanes) {
@@ -113,11 +108,22 @@ pub(super) unsafe extern "C" fn check(
     bounds: *const c_void,
     addresses: *const [u64; WARP],
     lanes: u32,
+    lowest: u64,
+    highest: u64,
     bytes: u32,
     writes: u32,
 ) -> u64 {
     // SAFETY: passed on from the caller.
     let (bounds, addresses) = unsafe { (&*bounds.cast::<Bounds>(), &*addresses) };
-    let refused = bounds.refuses(addresses, lanes, bytes.into(), writes != 0);
+    let allowed = if writes == 0 {
+        &bounds.readable
+    } else {
+        &bounds.writable
+    };
+    let end = highest.saturating_add(bytes.into());
+    if allowed.run_around(lowest).is_some_and(|run| end <= run.end) {
+        return 0;
+    }
+    let refused = bounds.refuses(allowed, addresses, lanes, bytes.into());
     refused.unwrap_or(0)
 }

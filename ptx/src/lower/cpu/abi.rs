@@ -24,6 +24,18 @@ pub const ENTRY: &str = "troika_kernel";
 /// alive in another fragment.
 pub type Entry = unsafe extern "C" fn(*const Context, *mut Header, u32) -> Status;
 
+/// A checked kernel calls this before an access. It returns a byte that it refuses, or 0.
+/// `lowest` and `highest` are among the addresses of the `lanes` that run, and `writes` is 0 or 1.
+pub type Check = unsafe extern "C" fn(
+    bounds: *const c_void,
+    addresses: *const [u64; WARP],
+    lanes: u32,
+    lowest: u64,
+    highest: u64,
+    bytes: u32,
+    writes: u32,
+) -> u64;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u32)]
 pub enum Status {
@@ -73,9 +85,8 @@ pub struct Context {
     pub clock: extern "C" fn() -> u64,
     /// For the callbacks' own use.
     pub host: *const c_void,
-    /// A checked kernel calls it before an access, with `bounds`, each lane's address, the lanes
-    /// that run, the bytes of each, and 1 if it writes. It returns a byte that it refuses, or 0.
-    pub check: unsafe extern "C" fn(*const c_void, *const [u64; WARP], u32, u32, u32) -> u64,
+    pub check: Check,
+    /// For `check`'s own use.
     pub bounds: *const c_void,
 }
 

@@ -38,7 +38,14 @@ impl Emitter<'_> {
         let refused = b.function("check", Inlining::Never, I64.lanes(1), &arguments, |v| {
             let addresses = b.slot(v[2].shape());
             b.set(addresses, v[2]);
-            let given = [v[1], addresses.pointer, v[3], v[4], v[5]];
+            let extreme = |operation: &str, neutral: i64| {
+                let running = b.select(b.unpack_mask(v[3]), v[2], Value::int(I64, neutral));
+                let name = format!("llvm.vector.reduce.{operation}.{}", v[2].shape().suffix());
+                b.external(&name, Some(I64.lanes(1)), &[running])
+                    .expect("a result was asked for")
+            };
+            let (lowest, highest) = (extreme("umin", -1), extreme("umax", 0));
+            let given = [v[1], addresses.pointer, v[3], lowest, highest, v[4], v[5]];
             b.call(&v[0].bare(), Some(I64.lanes(1)), &given)
                 .expect("a result was asked for")
         });
