@@ -38,7 +38,10 @@ fn run(program: &Program, setup: &Setup) -> Result<Coverage, String> {
     (played.map_err(|_| "it panicked, as shown above")?).map_err(|error| error.to_string())?;
     let mut coverage = world.take_coverage();
     coverage.count_report(&runtime.report(), setup.is_always());
-    Ok(coverage)
+    match coverage.get(coverage::FAULTED) {
+        0 => Ok(coverage),
+        count => Err(format!("there were {count} {}", coverage::FAULTED)),
+    }
 }
 
 fn check(seed: u64) -> Result<Coverage, String> {

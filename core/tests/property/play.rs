@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use troika_core::backend::{self, Fill, HostCall, JitOptions, QueueOptions};
 use troika_core::graph::{Arguments, CaptureMode, CopyOp, Executable, Graph, KernelOp, Op};
-use troika_core::{Context, CopyEnd, Event, Image, Module, Rows, Runtime, Stream, Wait};
+use troika_core::{
+    Allocation, Context, CopyEnd, Event, Image, Module, Rows, Runtime, Stream, Wait,
+};
 
 use crate::program::{
     Branch, Call, EVENTS, FIRST_VARIABLE, Memory, Place, Program, Transfer, VARIABLES, Window, Work,
@@ -26,7 +28,8 @@ struct Player<'a> {
 }
 
 pub fn play(program: &Program, runtime: &Runtime, world: &World) -> Outcome {
-    let context = runtime.device(0)?.create_context(0)?;
+    let context = runtime.device(0)?.primary_context()?;
+    context.retain()?;
     let image = Image::owned(format!("{}\0", program.ptx).into_bytes());
     let mut streams = vec![context.legacy_stream()?];
     for &blocking in &program.is_blocking[1..] {
@@ -64,6 +67,11 @@ impl Player<'_> {
         start.wrapping_add_signed(place.offset)
     }
 
+    fn allocation(&self, buffer: usize) -> Outcome<Arc<Allocation>> {
+        let allocation = self.runtime.allocation(self.addresses[buffer]);
+        Ok(allocation.ok_or("the allocation is gone")?)
+    }
+
     fn end(&self, window: Window) -> CopyEnd {
         end(self.address(window.place), window.pitch)
     }
@@ -80,13 +88,17 @@ impl Player<'_> {
                     Memory::Device { before, after } => {
                         self.context.allocate(before + bytes + after)? + before
                     }
+                    Memory::Pooled { stream } => {
+                        let pool = self.runtime.device(0)?.default_pool()?;
+                        pool.allocate(bytes, &self.streams[stream])?
+                    }
                     Memory::Pinned => self.context.allocate_host(bytes, 0)?,
                     Memory::Managed => self.context.allocate_managed(bytes, 1)?,
                 }
             }
-            Call::Free { buffer } => {
-                let allocation = self.runtime.allocation(self.addresses[buffer]);
-                allocation.ok_or("the allocation is gone")?.free()?;
+            Call::Free { buffer } => self.allocation(buffer)?.free()?,
+            Call::FreeAsync { stream, buffer } => {
+                self.streams[stream].free(&*self.allocation(buffer)?)?
             }
             Call::Issue { stream, ref work } => self.issue(&self.streams[stream], work)?,
             Call::Upload {
@@ -140,6 +152,11 @@ impl Player<'_> {
             Call::SyncEvent { event, polls: true } => while !self.events[event].is_done()? {},
             Call::SyncEvent { event, .. } => self.events[event].synchronize()?,
             Call::SyncDevice => self.context.synchronize()?,
+            Call::RenewStream { stream } => {
+                self.streams[stream].destroy();
+                self.streams[stream] =
+                    self.context.create_stream(self.streams[stream].options())?;
+            }
         }
         Ok(())
     }

@@ -5,6 +5,9 @@ use std::fmt;
 use troika_core::{Extent, LaunchShape};
 use troika_ptx::ir::{self, Datum};
 
+/// The names of the runtime's own kernels do not start so.
+pub const KERNEL_PREFIX: &str = "generated";
+
 /// A program uses at most this much of any buffer.
 pub const BUFFER_BYTES: u64 = 8192;
 
@@ -140,6 +143,9 @@ pub enum Memory {
         before: u64,
         after: u64,
     },
+    Pooled {
+        stream: usize,
+    },
     Pinned,
     Managed,
 }
@@ -170,6 +176,10 @@ pub enum Call {
         memory: Memory,
     },
     Free {
+        buffer: usize,
+    },
+    FreeAsync {
+        stream: usize,
         buffer: usize,
     },
     Issue {
@@ -214,6 +224,10 @@ pub enum Call {
         polls: bool,
     },
     SyncDevice,
+    /// Destroys it, and makes another.
+    RenewStream {
+        stream: usize,
+    },
 }
 
 impl fmt::Display for Program {

@@ -21,26 +21,36 @@ fn address(place: Place) -> u64 {
     ((place.buffer as u64 + 1) * SPACING).wrapping_add_signed(place.offset)
 }
 
-/// The bytes that some work reads and writes, as bits.
-#[derive(Clone)]
-pub struct Touched(Vec<[u64; 2]>);
+/// The bytes that some work reads, writes, and only adds integers to, as bits.
+pub struct Touched(Vec<[u64; 3]>);
 
 impl Default for Touched {
     fn default() -> Self {
-        Self(vec![[0; 2]; ALL_BYTES / 64])
+        Self(vec![[0; 3]; ALL_BYTES / 64])
     }
 }
 
 impl Touched {
-    fn add(&mut self, bytes: Range<usize>, writes: bool) {
-        bytes.for_each(|byte| self.0[byte / 64][usize::from(writes)] |= 1 << (byte % 64));
+    fn add(&mut self, bytes: Range<usize>, kind: Kind) {
+        let set = match kind {
+            Kind::Read => 0,
+            Kind::Reduce(Flag::Add, Type::U32 | Type::S32) => 2,
+            _ => 1,
+        };
+        let mut byte = bytes.start;
+        while byte < bytes.end {
+            let count = (bytes.end - byte).min(64 - byte % 64);
+            self.0[byte / 64][set] |= u64::MAX >> (64 - count) << (byte % 64);
+            byte += count;
+        }
     }
 
     pub fn conflicts(&self, other: &Self) -> bool {
-        let mut pairs = self.0.iter().zip(&other.0);
-        pairs.any(|([read, written], [also_read, also_written])| {
-            written & (also_read | also_written) | read & also_written != 0
-        })
+        let clashes = |[_, written, added]: &[u64; 3],
+                       [read, also_written, also_added]: &[u64; 3]| {
+            written & (read | also_written | also_added) | added & read != 0
+        };
+        (self.0.iter().zip(&other.0)).any(|(a, b)| clashes(a, b) || clashes(b, a))
     }
 
     pub fn extend(&mut self, other: &Self) {
@@ -81,7 +91,7 @@ impl Contents {
         for row in 0..extent.height {
             let bytes = self.locate(address(window.place) + row * window.pitch, extent.width)?;
             data.extend(&self.bytes[bytes.clone()]);
-            touched.add(bytes, false);
+            touched.add(bytes, Kind::Read);
         }
         Ok(data)
     }
@@ -95,7 +105,7 @@ impl Contents {
         for (row, data) in (0..).zip(data.0.chunks(extent.width as usize)) {
             let bytes = self.locate(address(window.place) + row * window.pitch, extent.width)?;
             self.bytes[bytes.clone()].copy_from_slice(data);
-            touched.add(bytes, true);
+            touched.add(bytes, Kind::Write);
         }
         Ok(())
     }
@@ -229,7 +239,7 @@ struct Judge<'a> {
 
 impl Judge<'_> {
     fn admit(&mut self, bytes: Range<usize>, kind: Kind, is_unchanged: bool) -> Result<(), Fault> {
-        self.touched.add(bytes.clone(), kind != Kind::Read);
+        self.touched.add(bytes.clone(), kind);
         *self.thread += u32::from(self.has_ticket);
         let thread = *self.thread;
         for earlier in &mut self.uses[bytes] {

@@ -16,9 +16,11 @@ const ROOMY: u64 = 1 << 30;
 #[derive(Debug)]
 pub struct Setup {
     /// The multiprocessors and the memory of each device.
-    pub devices: Vec<(u32, u64)>,
+    devices: Vec<(u32, u64)>,
     /// The pairs of devices with a direct link. The others are staged.
     links: Vec<(u8, u8)>,
+    /// So low that some generated launches count as long.
+    speed: f64,
     merge: Option<MergePolicy>,
     is_checked: bool,
     verifies: bool,
@@ -39,22 +41,18 @@ impl Setup {
     /// The devices have about `memory` bytes between them, or plenty.
     pub fn merged(random: &mut Rng, count: u8, memory: Option<u64>) -> Self {
         let (are_equal, direct_in_four) = (random.bool(), pick(random, &[0, 0, 2, 4, 4]));
-        let mut device = |nth| {
+        let mut device = |_| {
             let multiprocessors = if are_equal { 2 } else { random.u32(1..6) };
-            let share = |total: u64| {
-                if nth == 0 {
-                    total
-                } else {
-                    random.u64(1..5) * GRANULE
-                }
-            };
-            (multiprocessors, memory.map_or(ROOMY, share))
+            let share = |total: u64| total.div_ceil(count.into()).next_multiple_of(GRANULE);
+            let spare = pick(random, &[0, 0, 1, 3]) * GRANULE;
+            (multiprocessors, memory.map_or(ROOMY, share) + spare)
         };
         let devices = (0..count).map(&mut device).collect();
         let pairs = (0..count).flat_map(|b| (0..b).map(move |a| (a, b)));
         Self {
             devices,
             links: pairs.filter(|_| random.u32(..4) < direct_in_four).collect(),
+            speed: pick(random, &[1e5, 1e6, 1e7]),
             merge: Some([MergePolicy::Always, MergePolicy::Auto][usize::from(one_in(random, 4))]),
             // The checked mode adds work, and with it edges that could hide a missing one.
             is_checked: !one_in(random, 4),
@@ -75,7 +73,7 @@ impl Setup {
             .iter()
             .enumerate()
             .map(|(index, &(weight, bytes))| {
-                Box::new(Device::new(&world, index, weight, bytes)) as Box<dyn Backend>
+                Box::new(Device::new(&world, index, weight, bytes, self.speed)) as Box<dyn Backend>
             });
         let mut topology = Topology::unlinked(self.devices.iter().map(|_| Default::default()));
         (self.links.iter()).for_each(|&(a, b)| topology.link(DeviceId(a), DeviceId(b)));

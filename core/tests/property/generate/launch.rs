@@ -69,7 +69,7 @@ impl Generator {
                 (Some(_), _) => continue,
                 (None, 0) => aligned(room),
                 (None, 1) => aligned(self.random.i64(0..=room.max(0))),
-                (None, _) => 0,
+                (None, _) => (self.band * self.stream as i64).min(aligned(room)),
             };
             if (0..=room).contains(&place.offset) {
                 break;
@@ -85,7 +85,7 @@ impl Generator {
                 let limit = pick(random, &[n, n, n.min(8)]);
                 (0..n).map(|_| random.u32(..limit)).collect()
             }
-            Role::Floats => (0..n.max(64))
+            Role::Floats => (0..n)
                 .map(|_| pick(random, &[0f32, -0.0, 3.0]).to_bits())
                 .collect(),
             _ => return,

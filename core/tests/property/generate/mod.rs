@@ -2,17 +2,16 @@
 //! it has one legal result.
 
 mod launch;
+mod memory;
 mod order;
 
 use fastrand::Rng;
-use troika_core::Extent;
-use troika_core::backend::GRANULE;
 
-use self::order::{HOST, Order};
+use self::order::Order;
 use crate::kernel::{self, Domain, Kernel, one_in, pick};
 use crate::program::{
-    BUFFER_BYTES, BUFFERS, Branch, Call, Data, EVENTS, FIRST_VARIABLE, HOST_BUFFER, Memory, Place,
-    Program, STREAMS, Transfer, Window, Work,
+    BUFFERS, Branch, Call, EVENTS, FIRST_VARIABLE, HOST_BUFFER, KERNEL_PREFIX, Program, STREAMS,
+    Transfer, Work,
 };
 use crate::reference::{Reference, Touched};
 
@@ -25,7 +24,11 @@ struct Generator {
     buffers: usize,
     streams: usize,
     stream: usize,
+    /// If not zero, each stream keeps mostly to its own this many bytes of every buffer, so that
+    /// streams use neighbouring bytes with no order between them.
+    band: i64,
     is_large: bool,
+    is_pooled: [bool; FIRST_VARIABLE],
     /// `None` once a buffer that it may use has been freed.
     graphs: Vec<Option<Vec<Branch>>>,
     reference: Reference,
@@ -36,7 +39,7 @@ struct Generator {
 /// The buffers of a large program lie in allocations of several granules.
 pub fn program(mut random: Rng, is_large: bool) -> Program {
     let kernels = (0..random.u32(1..4))
-        .map(|nth| Kernel::generate(&mut random, format!("kernel{nth}"), is_large));
+        .map(|nth| Kernel::generate(&mut random, format!("{KERNEL_PREFIX}{nth}"), is_large));
     let kernels: Vec<_> = kernels.collect();
     let ptx = kernel::module(&mut random, &kernels);
     let mut generator = Generator {
@@ -45,7 +48,9 @@ pub fn program(mut random: Rng, is_large: bool) -> Program {
         buffers: random.usize(2..=HOST_BUFFER),
         streams: random.usize(1..=STREAMS),
         stream: 0,
+        band: pick(&mut random, &[0, 0, 0, 0, 256, 512, 1024]),
         is_large,
+        is_pooled: [false; FIRST_VARIABLE],
         graphs: Vec::new(),
         reference: Reference::new(&ptx),
         order: Order::default(),
@@ -90,7 +95,7 @@ impl Generator {
     fn step(&mut self) {
         self.change_stream();
         let (stream, event) = (self.stream, self.random.usize(..EVENTS));
-        match self.random.u32(..64) {
+        match self.random.u32(..65) {
             0..34 => drop((0..4).any(|_| self.issue_work())),
             34..40 => self.iterate(),
             40..46 => {
@@ -110,8 +115,7 @@ impl Generator {
             54 | 55 => self.replay(),
             56 | 57 => {
                 let buffer = self.random.usize(..self.buffers);
-                self.push(Call::Free { buffer });
-                self.graphs.fill(None);
+                self.free(buffer);
                 self.allocate(buffer);
             }
             58 | 59 => self.push(Call::Record { stream, event }),
@@ -121,137 +125,20 @@ impl Generator {
                 stream,
                 polls: false,
             }),
+            63 if stream != 0 => self.renew(stream, event),
             _ => self.push(Call::SyncDevice),
         }
     }
 
-    fn allocate(&mut self, buffer: usize) {
-        let random = &mut self.random;
-        let bytes = match random.u32(..4) {
-            0 => random.u64(256..BUFFER_BYTES),
-            _ => pick(random, &[1024, 2048, 4096, BUFFER_BYTES]),
-        };
-        let memory = match (buffer, self.is_large) {
-            (HOST_BUFFER, _) => pick(random, &[Memory::Pinned, Memory::Pinned, Memory::Managed]),
-            // The buffer starts its allocation, or lies across the edge of a granule.
-            (_, true) => Memory::Device {
-                before: (random.u64(..3) * GRANULE).saturating_sub(16 * random.u64(..32)),
-                after: GRANULE / 2 + random.u64(..GRANULE),
-            },
-            (_, false) => Memory::Device {
-                before: 0,
-                after: 0,
-            },
-        };
-        self.reference.contents.sizes[buffer] = bytes;
-        self.push(Call::Allocate {
-            buffer,
-            bytes,
-            memory,
-        });
-        let (window, extent) = self.whole(buffer);
-        let data = self.data(extent);
-        self.upload(Transfer {
-            window,
-            extent,
-            data,
-        });
-    }
-
-    fn data(&mut self, extent: Extent) -> Data {
-        let mut data = vec![0; extent.bytes() as usize];
-        self.random.fill(&mut data);
-        Data(data)
-    }
-
-    fn whole(&self, buffer: usize) -> (Window, Extent) {
-        let (place, pitch) = (
-            Place::start_of(buffer),
-            self.reference.contents.sizes[buffer],
-        );
-        (Window { place, pitch }, Extent::linear(pitch))
-    }
-
-    fn any_buffer(&mut self) -> usize {
-        match self.random.u32(..6) {
-            0 => HOST_BUFFER,
-            1 => self.random.usize(FIRST_VARIABLE..BUFFERS),
-            _ => self.random.usize(..self.buffers),
-        }
-    }
-
-    /// Some rows of some buffer, in whole units. Kernels use the start of a buffer most.
-    fn window(&mut self, unit: u64) -> (Window, Extent) {
-        let buffer = self.any_buffer();
-        let random = &mut self.random;
-        let size = self.reference.contents.sizes[buffer];
-        let units = size.min(pick(random, &[256, 1024, size])) / unit;
-        let first = random.u64(..units / 2) * random.u64(..2);
-        let height = if one_in(random, 3) {
-            random.u64(2..9)
+    /// Destroys a stream with its work unfinished. Its successor has to be put after that work.
+    fn renew(&mut self, stream: usize, event: usize) {
+        if self.one_in(2) {
+            self.push(Call::Record { stream, event });
+            self.push(Call::RenewStream { stream });
+            self.push(Call::Wait { stream, event });
         } else {
-            1
-        };
-        let pitch = (units - first) / height;
-        let width = if one_in(random, 4) {
-            pitch
-        } else {
-            random.u64(1..=pitch)
-        };
-        let place = Place {
-            buffer,
-            offset: (first * unit) as i64,
-        };
-        let (pitch, width) = (pitch * unit, width * unit);
-        (Window { place, pitch }, Extent { width, height })
-    }
-
-    fn upload(&mut self, transfer: Transfer) {
-        let (stream, is_async) = (self.stream, !self.one_in(3));
-        let by_host = transfer.window.place.buffer == HOST_BUFFER && !self.one_in(4);
-        let Some(touched) =
-            self.attempt(|reference, touched| reference.contents.write(&transfer, touched))
-        else {
-            return;
-        };
-        match by_host {
-            true => self.push_ordered(HOST, touched, Call::HostWrite(transfer)),
-            false => self.push_ordered(
-                stream,
-                touched,
-                Call::Upload {
-                    stream,
-                    is_async,
-                    transfer,
-                },
-            ),
-        }
-    }
-
-    fn download(&mut self, window: Window, extent: Extent) {
-        let (stream, is_async, mut touched) = (self.stream, self.one_in(2), Touched::default());
-        let data = Data(
-            self.reference
-                .contents
-                .read(window, extent, &mut touched)
-                .unwrap(),
-        );
-        let transfer = Transfer {
-            window,
-            extent,
-            data,
-        };
-        match window.place.buffer == HOST_BUFFER && !self.one_in(4) {
-            true => self.push_ordered(HOST, touched, Call::HostRead(transfer)),
-            false => self.push_ordered(
-                stream,
-                touched,
-                Call::Download {
-                    stream,
-                    is_async,
-                    transfer,
-                },
-            ),
+            self.push(Call::RenewStream { stream });
+            self.push(Call::SyncDevice);
         }
     }
 
@@ -307,8 +194,12 @@ impl Generator {
     fn iterate(&mut self) {
         let launch = self.launch();
         let pair = [self.swapped(&launch), launch];
+        let wanders = self.one_in(3);
         let count = pick(&mut self.random, &[2, 3, 3, 4, 5, 12]);
         for launch in pair.into_iter().rev().cycle().take(count) {
+            if wanders {
+                self.change_stream();
+            }
             if !self.issue(Work::Launch(launch)) {
                 break;
             }

@@ -76,7 +76,12 @@ impl Walks {
     }
 
     pub fn domain(&self, random: &mut Rng) -> Domain {
-        let (most_blocks, most_threads) = [(14, 16), (8, 4), (6, 2)][self.axes.len() - 1];
+        // Only a long grid has parts with an interior.
+        let limits = match one_in(random, 5) {
+            true => [(80, 5), (40, 2), (24, 1)],
+            false => [(14, 16), (8, 4), (6, 2)],
+        };
+        let (most_blocks, most_threads) = limits[self.axes.len() - 1];
         let is_one_block = one_in(random, 12);
         loop {
             let (mut grid, mut block, mut sizes) = ([1; 3], [1; 3], [1; 3]);

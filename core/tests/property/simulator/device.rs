@@ -14,6 +14,7 @@ use super::World;
 use super::code::Module;
 use super::memory::ZONES;
 use super::queue::{Event, Queue};
+use crate::coverage;
 
 pub const CAPABILITY: u32 = 80;
 
@@ -23,7 +24,14 @@ pub struct Device {
 }
 
 impl Device {
-    pub fn new(world: &Arc<World>, index: usize, multiprocessors: u32, memory_bytes: u64) -> Self {
+    /// `speed` is the instructions that a multiprocessor runs in a second.
+    pub fn new(
+        world: &Arc<World>,
+        index: usize,
+        multiprocessors: u32,
+        memory_bytes: u64,
+        speed: f64,
+    ) -> Self {
         let identity = Identity {
             id: format!("simulated:{index}"),
             processor: format!("simulated:{index}"),
@@ -34,9 +42,8 @@ impl Device {
             memory_bytes,
             multiprocessors,
             compute_capability: CAPABILITY,
-            // So slow that `auto` finds the larger of the generated launches worth splitting.
             speed: Speed {
-                instructions_per_second: 1e7 * f64::from(multiprocessors),
+                instructions_per_second: speed * f64::from(multiprocessors),
                 seconds_per_part: 5e-6,
             },
         };
@@ -144,6 +151,7 @@ impl backend::Context for Context {
             instructions_per_second: self.speed.instructions_per_second,
             waiting: Default::default(),
             ends: Vec::new(),
+            polls: 0,
         });
         self.queues.lock().push(index);
         Ok(Arc::new(Queue {
@@ -151,6 +159,7 @@ impl backend::Context for Context {
             handle: Handle::unique(),
             device: self.device,
             index,
+            last_run: Mutex::default(),
         }))
     }
 
@@ -189,12 +198,13 @@ impl backend::Memory for Context {
         self.free(address)
     }
 
-    fn register(&self, _range: Range<u64>, _flags: u32) -> Result<u64> {
-        Err(Code::NOT_SUPPORTED.into())
+    /// Copies reach it, as they do all of the process's own memory. Kernels do not.
+    fn register(&self, range: Range<u64>, _flags: u32) -> Result<u64> {
+        Ok(range.start)
     }
 
     fn unregister(&self, _address: u64) -> Result<()> {
-        Err(Code::HOST_MEMORY_NOT_REGISTERED.into())
+        Ok(())
     }
 
     /// A mirror may lie below home's arena, or above it.
@@ -209,13 +219,18 @@ impl backend::Memory for Context {
     fn create(&self, bytes: u64, _mapped: Mapped) -> Result<Box<dyn backend::Backing>> {
         let store = self.world.0.lock().memory.create(Some(self.device), bytes);
         let world = Arc::clone(&self.world);
-        Ok(Box::new(Backing { world, store }))
+        Ok(Box::new(Backing {
+            world,
+            store,
+            device: self.device,
+        }))
     }
 }
 
 struct Backing {
     world: Arc<World>,
     store: usize,
+    device: usize,
 }
 
 impl backend::Backing for Backing {
@@ -235,8 +250,25 @@ impl backend::Backing for Backing {
         Ok(())
     }
 
-    fn move_to_host(&mut self, _mappings: &[(Range<u64>, u64)]) -> Result<()> {
-        self.world.0.lock().memory.move_to_host(self.store);
+    fn move_to_host(&mut self, mappings: &[(Range<u64>, u64)]) -> Result<()> {
+        self.move_to(None, mappings)
+    }
+
+    fn move_to_device(&mut self, mappings: &[(Range<u64>, u64)]) -> Result<()> {
+        self.move_to(Some(self.device), mappings)
+    }
+}
+
+impl Backing {
+    /// Work that uses the memory meanwhile would lose data, and none may be unfinished.
+    fn move_to(&self, owner: Option<usize>, mappings: &[(Range<u64>, u64)]) -> Result<()> {
+        let mut state = self.world.0.lock();
+        if !mappings.is_empty() {
+            let is_idle = state.queues.iter().all(|queue| queue.waiting.is_empty());
+            assert!(is_idle, "memory moves while work is unfinished");
+            state.coverage.count(coverage::MOVED_CHUNKS, 1);
+        }
+        state.memory.move_store(self.store, owner);
         Ok(())
     }
 }

@@ -67,8 +67,8 @@ impl Memory {
         self.stores.len() - 1
     }
 
-    pub fn move_to_host(&mut self, store: usize) {
-        self.stores[store].owner = None;
+    pub fn move_store(&mut self, store: usize, owner: Option<usize>) {
+        self.stores[store].owner = owner;
         let mappings = self.mappings.values_mut();
         (mappings.filter(|it| it.store == store)).for_each(|it| it.grants = [0; 2]);
     }

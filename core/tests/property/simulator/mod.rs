@@ -20,9 +20,13 @@ use troika_core::{Code, Result};
 
 pub use self::device::Device;
 use self::memory::{Memory, User};
+pub use self::work::Run;
 use self::work::Work;
 use crate::coverage::Coverage;
 use crate::interpreter::Fault;
+
+/// The polls that a queue may ignore.
+const PATIENCE: u32 = 4;
 
 /// The moment when a queue has done its first `position` pieces of work.
 #[derive(Clone, Copy)]
@@ -38,6 +42,8 @@ struct Queue {
     waiting: VecDeque<(Work, f64)>,
     /// When each piece of finished work ended, in seconds.
     ends: Vec<f64>,
+    /// How often it was found unfinished since any queue was last given work.
+    polls: u32,
 }
 
 /// All the devices of one run.
@@ -98,6 +104,7 @@ impl World {
     fn issue(&self, queue: usize, work: Work) -> Result<()> {
         {
             let state = &mut *self.0.lock();
+            state.queues.iter_mut().for_each(|queue| queue.polls = 0);
             state.queues[queue].waiting.push_back((work, state.now));
         }
         self.wander();
@@ -139,13 +146,18 @@ impl World {
         true
     }
 
-    /// Asking helps a little, so that a caller that polls sees the end.
+    /// A caller that does nothing but ask soon sees the end.
     fn poll(&self, point: Point) -> Result<bool> {
-        if !self.0.lock().has_reached(point) && self.0.lock().random.u32(..4) == 0 {
-            self.advance(point.queue);
+        let has_reached = || self.0.lock().has_reached(point);
+        if !has_reached() {
+            let mut state = self.0.lock();
+            state.queues[point.queue].polls += 1;
+            let is_insistent = state.queues[point.queue].polls > PATIENCE;
+            drop(state);
+            self.wander();
+            while is_insistent && !has_reached() && self.advance(point.queue) {}
         }
-        let has_reached = self.0.lock().has_reached(point);
-        self.check().map(|()| has_reached)
+        self.check().map(|()| has_reached())
     }
 
     fn wait_for(&self, point: Point) -> Result<()> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use parking_lot::Mutex;
-use troika_core::backend::{self, Copy, Fill, Handle, HostCall, Launch, Trigger};
+use troika_core::backend::{self, Bounds, Copy, Fill, Handle, HostCall, Launch, Trigger};
 use troika_core::{Code, Result};
 
 use super::code::Function;
@@ -17,11 +17,36 @@ pub struct Queue {
     pub handle: Handle,
     pub device: usize,
     pub index: usize,
+    pub last_run: Mutex<Option<Run>>,
 }
 
 impl Queue {
     fn issue(&self, work: Work) -> Result<()> {
         self.world.issue(self.index, work)
+    }
+
+    fn run(
+        &self,
+        function: &dyn backend::Function,
+        launch: &Launch<'_>,
+        bounds: Option<&Bounds>,
+    ) -> Result<()> {
+        let function: &Function = (function as &dyn Any).downcast_ref().unwrap();
+        assert_eq!(function.device, self.device, "another device's function");
+        Code::INVALID_VALUE.unless(!launch.shape.grid.contains(&0))?;
+        let run = Run {
+            code: Arc::clone(&function.code),
+            shape: launch.shape,
+            params: launch.params.to_vec(),
+            bounds: bounds.cloned(),
+        };
+        let previous = self.last_run.lock().replace(run.clone());
+        self.world
+            .0
+            .lock()
+            .coverage
+            .count_run(&run, previous.as_ref());
+        self.issue(Work::Launch(run))
     }
 }
 
@@ -31,15 +56,16 @@ impl backend::Queue for Queue {
     }
 
     fn launch(&self, function: &dyn backend::Function, launch: &Launch<'_>) -> Result<()> {
-        let function: &Function = (function as &dyn Any).downcast_ref().unwrap();
-        assert_eq!(function.device, self.device, "another device's function");
-        Code::INVALID_VALUE.unless(!launch.shape.grid.contains(&0))?;
-        (self.world.0.lock().coverage).count_kernel(&function.code, self.device);
-        self.issue(Work::Launch(Run {
-            code: Arc::clone(&function.code),
-            shape: launch.shape,
-            params: launch.params.to_vec(),
-        }))
+        self.run(function, launch, None)
+    }
+
+    fn launch_within(
+        &self,
+        function: &dyn backend::Function,
+        launch: &Launch<'_>,
+        bounds: &Bounds,
+    ) -> Result<()> {
+        self.run(function, launch, Some(bounds))
     }
 
     fn copy(&self, copy: &Copy) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use troika_core::backend::{Copy, Fill, HostCall};
+use troika_core::backend::{Bounds, Copy, Fill, HostCall, Region};
 use troika_core::{Extent, LaunchShape, Rows};
 
 use super::Point;
@@ -25,10 +25,24 @@ pub enum Work {
     Hold(Arc<AtomicBool>),
 }
 
+#[derive(Clone)]
 pub struct Run {
     pub code: Arc<Code>,
     pub shape: LaunchShape,
     pub params: Vec<u8>,
+    pub bounds: Option<Bounds>,
+}
+
+impl Run {
+    /// Whether it differs from `earlier` only in its first block, which a part is told by three of
+    /// its last six parameters.
+    pub fn continues(&self, earlier: &Self) -> bool {
+        let first_block = self.params.len() - 24..self.params.len() - 12;
+        let mut pairs = self.params.iter().zip(&earlier.params).enumerate();
+        Arc::ptr_eq(&self.code, &earlier.code)
+            && self.params != earlier.params
+            && pairs.all(|(at, (now, then))| now == then || first_block.contains(&at))
+    }
 }
 
 impl Work {
@@ -38,7 +52,11 @@ impl Work {
         let extent = match self {
             Self::Launch(run) => {
                 let user = User::Kernel(device);
-                let mut bus = DeviceBus { memory, user };
+                let mut bus = DeviceBus {
+                    memory,
+                    user,
+                    bounds: run.bounds.as_ref(),
+                };
                 let instructions = (run.code.run(run.shape, &run.params, &mut bus, FUEL))
                     .map_err(|fault| format!("`{}`, {fault}", run.code.name))?;
                 return Ok(LAUNCH_SECONDS + instructions as f64 / speed);
@@ -100,15 +118,44 @@ fn run_copy(
 struct DeviceBus<'a> {
     memory: &'a mut Memory,
     user: User,
+    bounds: Option<&'a Bounds>,
+}
+
+impl DeviceBus<'_> {
+    /// Exact to the byte.
+    fn check(&self, address: u64, bytes: usize, writes: bool) -> Result<(), Fault> {
+        let is_watched = |bounds: &&Bounds| bounds.watched.iter().any(|it| it.contains(&address));
+        let Some(bounds) = self.bounds.filter(is_watched) else {
+            return Ok(());
+        };
+        let may_read = if writes { &[][..] } else { &bounds.may_read };
+        let allows = |address: u64, bytes: u64| {
+            (may_read.iter().chain(&bounds.may_write)).any(|region| holds(region, address, bytes))
+        };
+        if allows(address, bytes as u64) || (address..).take(bytes).all(|byte| allows(byte, 1)) {
+            return Ok(());
+        }
+        let verb = if writes { "write" } else { "read" };
+        Err(format!(
+            "a {verb} of {bytes} bytes at {address:#x} is outside the predicted regions, {bounds:x?}"
+        ))
+    }
+}
+
+fn holds(region: &Region, address: u64, bytes: u64) -> bool {
+    region.hull().contains(&address)
+        && (address - region.start()) % region.pitch() + bytes <= region.run()
 }
 
 impl Bus for DeviceBus<'_> {
     fn load(&mut self, address: u64, into: &mut [u8]) -> Result<(), Fault> {
+        self.check(address, into.len(), false)?;
         into.copy_from_slice(self.memory.bytes(self.user, address, into.len())?);
         Ok(())
     }
 
     fn store(&mut self, address: u64, from: &[u8]) -> Result<(), Fault> {
+        self.check(address, from.len(), true)?;
         (self.memory.bytes(self.user, address, from.len())?).copy_from_slice(from);
         Ok(())
     }
