@@ -116,6 +116,7 @@ pub fn plan_launch_with(
     // A kernel that may wait for another's writes must see them as they are made.
     let wish = &Wish {
         shares: wish.shares && !summary.may_poll(),
+        constants: wish.constants && !summary.may_poll(),
         ..*wish
     };
     let offsets = launch.pointer_offsets();

@@ -57,6 +57,19 @@ impl<M> Layout<M> {
         (address <= end).then_some(start..end)
     }
 
+    /// The program's allocations that have a byte in `range`.
+    pub fn meeting(&self, range: Range<u64>) -> impl Iterator<Item = Range<u64>> {
+        let is_programs = |allocation: &Range<u64>| {
+            let slab = self.slabs.range(..=allocation.start).next_back();
+            slab.is_some_and(|(_, slab)| slab.owner == Owner::Program)
+        };
+        let before_end = self.allocations.range(..range.end).rev();
+        before_end
+            .map(|(&start, &end)| start..end)
+            .take_while(move |allocation| allocation.end > range.start)
+            .filter(is_programs)
+    }
+
     /// The slabs that overlap `range`.
     pub fn slabs(&self, range: Range<u64>) -> impl Iterator<Item = Range<u64>> {
         let before_end = self.slabs.range(..range.end).rev();

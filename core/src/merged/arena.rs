@@ -73,6 +73,11 @@ impl Arena {
         self.layout.containing(address)
     }
 
+    /// The program's allocations that have a byte in `range`.
+    pub fn meeting(&self, range: Range<u64>) -> impl Iterator<Item = Range<u64>> {
+        self.layout.meeting(range)
+    }
+
     pub fn allocate(&mut self, bytes: u64, owner: Owner) -> Result<u64> {
         // Asked even if a shared slab has room, so that a fault on the device is reported.
         let room = self.sides[0].room(0)?;

@@ -28,6 +28,10 @@ impl Allocations for Memory<'_> {
         self.arena.containing(address)
     }
 
+    fn meeting(&self, range: Range<u64>) -> Option<Box<dyn Iterator<Item = Range<u64>> + '_>> {
+        Some(Box::new(self.arena.meeting(range)))
+    }
+
     fn is_unseen_by_host(&self, variable: &str) -> bool {
         !self.module.has_shown(variable)
     }

@@ -114,7 +114,18 @@ impl Pattern {
     ) -> Option<Cover> {
         let system = System::new(solver, &self.guard, &self.address, slab).simplified(budget)?;
         let mut cover = self.cover_of(&system, budget)?;
-        if self.kind == AccessKind::Write && self.guard.is_exact && !system.is_box() {
+        if !budget.is_spent()
+            && let Some(other) = system.by_remainders(budget)
+            && let Some(other) = self.cover_of(&other, budget)
+            && (other.is_exact || other.cost() < cover.cost())
+        {
+            cover = other;
+        }
+        if self.kind == AccessKind::Write
+            && self.guard.is_exact
+            && !cover.is_exact
+            && !system.is_box()
+        {
             let inner = system.inner_box(budget);
             cover.core = inner.and_then(|it| self.cover_of(&it, budget).map(Box::new));
         }
@@ -166,6 +177,13 @@ impl Pattern {
 }
 
 impl Cover {
+    /// Its bytes, and a price for each run.
+    fn cost(&self) -> i128 {
+        let length = self.hull.end - self.hull.start;
+        let strided = |it: Runs| (length / it.pitch + 1) * (it.run + i128::from(SMALL_GAP));
+        self.runs.map_or(length, strided).min(length)
+    }
+
     /// The bytes that are known to be touched, if any are.
     pub fn certain(&self) -> Option<&Self> {
         Some(self.core.as_deref().unwrap_or(self)).filter(|it| it.is_exact)

@@ -23,6 +23,7 @@ pub static AFFINE: LazyLock<Vec<Compiled>> =
     LazyLock::new(|| compile(&kernels().join("affine.cu")));
 pub static WHOLE: LazyLock<Vec<Compiled>> = LazyLock::new(|| compile(&kernels().join("whole.cu")));
 
+pub static FORMS: LazyLock<Vec<Compiled>> = LazyLock::new(|| compile(&kernels().join("forms.cu")));
 pub static SHARING: LazyLock<Vec<Compiled>> =
     LazyLock::new(|| compile(&kernels().join("sharing.cu")));
 

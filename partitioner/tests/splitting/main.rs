@@ -1,5 +1,6 @@
 //! Splitting, tested on what real nvcc makes of the kernels in `kernels/` and of generated ones.
 
+mod forms;
 mod generate;
 mod handwritten;
 mod harness;

@@ -41,6 +41,12 @@ fn a_launch_that_leaves_the_arena_says_in_which_direction() {
         (&AFFINE, "add", [PINNED, IN, AUX], (true, false)),
         (&SHARING, "sum", [PINNED, IN, AUX], (true, true)),
         (&WHOLE, "setting_total", [OUT, IN, AUX], (true, true)),
+        (
+            &WHOLE,
+            "glancing_at_a_variable",
+            [OUT, IN, AUX],
+            (true, true),
+        ),
         (&WHOLE, "chasing", [OUT, IN, AUX], (true, true)),
     ] {
         let launch = Launch {

@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Cause;
 use super::calls::callee;
+use super::effect::is_ordered;
 use crate::ir::{
     Base, Body, Datum, Function, Instruction, Linkage, Module, Opcode, Operand, RegisterId, Space,
     Symbol, VariableId,
@@ -75,7 +76,10 @@ pub(super) fn loaded_variables(module: &Module, kernel: &Function) -> Vec<String
             }
         }
     }
-    let is_loaded = |&symbol: &Symbol| bodies.iter().all(|body| only_loads(body, symbol));
+    let are_loaded = |roots: &dyn Fn(Symbol) -> bool| bodies.iter().all(|it| only_loads(it, roots));
+    // A register may hold the address of either of two tables.
+    let all_are = are_loaded(&|symbol| is_module_wide(module, symbol));
+    let is_loaded = |&symbol: &Symbol| all_are || are_loaded(&|other| other == symbol);
     let name = |symbol| match symbol {
         Symbol::Variable(id) if is_module_wide(module, symbol) && is_plain(module, id) => {
             is_loaded(&symbol).then(|| module.variable(id).name.clone())
@@ -111,11 +115,15 @@ fn is_only_read(module: &Module, id: VariableId) -> bool {
     is_plain(module, id)
         && module.unknown.is_empty()
         && initial_data.all(|datum| address_in(datum) != Some(symbol))
-        && functions.all(|function| function.body().is_ok_and(|body| only_loads(body, symbol)))
+        && functions.all(|function| {
+            function
+                .body()
+                .is_ok_and(|body| only_loads(body, |it| it == symbol))
+        })
 }
 
-fn only_loads(body: &Body, symbol: Symbol) -> bool {
-    let addresses = Addresses::of(body, |other| other == symbol);
+fn only_loads(body: &Body, is_root: impl Fn(Symbol) -> bool) -> bool {
+    let addresses = Addresses::of(body, is_root);
     body.instructions().all(|instruction| {
         let mut uses = 0;
         for source in instruction.sources() {
@@ -123,7 +131,8 @@ fn only_loads(body: &Body, symbol: Symbol) -> bool {
         }
         match instruction.opcode {
             _ if uses == 0 => true,
-            Opcode::Ld | Opcode::Ldu => true,
+            // An ordered load may be waiting for a change.
+            Opcode::Ld | Opcode::Ldu => !is_ordered(instruction),
             Opcode::Setp => uses == 2,
             _ => instruction
                 .destination()
@@ -175,9 +184,12 @@ impl<F: Fn(Symbol) -> bool> Addresses<F> {
             .iter()
             .filter(|source| self.holds(source))
             .count();
-        matches!(instruction.opcode, Opcode::Mov | Opcode::Cvta | Opcode::Add)
-            && matches!(instruction.destination(), Some(Operand::Register(_)))
-            && held == 1
+        let derives = match instruction.opcode {
+            Opcode::Mov | Opcode::Cvta | Opcode::Add => held == 1,
+            Opcode::Selp => held == 2,
+            _ => false,
+        };
+        derives && matches!(instruction.destination(), Some(Operand::Register(_)))
     }
 
     /// Applies `update` to every write of a register, until it reports no change.

@@ -47,7 +47,7 @@ KERNEL relax(unsigned* data, int pairs, int colour) {
 CASE(red_black_sweeps_read_between_their_writes) {
     Buffer<> data(2 * N + 2);
     for (int sweep = 0; sweep < 4; sweep++) {
-        LAUNCH(EITHER, relax, blocks(N), 128, data, N, sweep % 2);
+        LAUNCH(SPLIT, relax, blocks(N), 128, data, N, sweep % 2);
         for (int i = 1 + sweep % 2; i <= 2 * N; i += 2) data.model[i] += data.model[i - 1] ^ data.model[i + 1];
     }
     EXPECT_EVERYWHERE(data);
@@ -140,7 +140,7 @@ CASE(a_pointer_may_be_biased_into_another_allocation) {
     scatter(from);
     for (unsigned i = 0; i < 384; i++) indices.model[i] = 300 + 383 - i, out.model[i] = from.model[383 - i];
     indices.upload();
-    LAUNCH(WHOLE, gather_biased, 12, 32, from.handle - 300, indices, out);
+    LAUNCH(EITHER, gather_biased, 12, 32, from.handle - 300, indices, out);
     EXPECT_MODEL(out);
 }
 

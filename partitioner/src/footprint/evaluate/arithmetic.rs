@@ -29,7 +29,7 @@ impl Evaluator<'_> {
                 Mul => this.product(&a, b),
                 Shl => amount.map(|amount| a.form.clone() * ((1 << amount) % (1 << bits))),
                 Shr { .. } => amount.map(|amount| this.solver.quotient(&a.form, 1 << amount)),
-                MulHigh { .. } if bits > 32 => None,
+                MulHigh { .. } if bits > 32 => return this.wide_fraction(&a, b),
                 MulHigh { .. } => this
                     .product(&a, b)
                     .map(|it| this.solver.quotient(&it, 1 << bits)),
@@ -63,6 +63,30 @@ impl Evaluator<'_> {
         }
     }
 
+    /// The high half of a 64-bit product, which is how compilers divide by a constant. The factor is
+    /// too large to reason about, but stands for a simple fraction.
+    fn wide_fraction(&mut self, a: &Case, b: &Affine) -> Vec<Case> {
+        let fraction = b.as_constant().zip(self.bounds(a));
+        let fraction =
+            fraction.and_then(|(factor, bounds)| fraction_of(factor, bounds.magnitude()));
+        let Some((above, below)) = fraction else {
+            return vec![a.with(self.unknown(64))];
+        };
+        let product = a.form.clone() * above;
+        if !self.solver.admits(&product) {
+            return vec![a.with(self.unknown(64))];
+        }
+        // The factor is a little more than the fraction, which pulls a negative product down.
+        let signs = [(a.form.clone(), 0), (-a.form.clone() - 1, 1)];
+        let mut cases = Vec::new();
+        for (sign, less) in signs {
+            if let Some(case) = self.provided(a, sign) {
+                cases.push(case.with(self.solver.quotient(&(product.clone() - less), below)));
+            }
+        }
+        cases
+    }
+
     /// Division rounds towards zero, so a dividend of either sign makes two cases.
     fn division(&mut self, a: &Case, b: &Affine, remainder: bool, bits: u32) -> Vec<Case> {
         let Some(divisor) = b.as_constant().filter(|&divisor| divisor > 0) else {
@@ -90,5 +114,45 @@ impl Evaluator<'_> {
             .into_iter()
             .chain(self.provided(&a.with(b.clone()), -lead - 1))
             .collect()
+    }
+}
+
+/// A fraction just below `factor / 2^64`: so near that, for numbers up to `most`, their products
+/// differ by less than one over its denominator. It is a convergent of the continued fraction.
+fn fraction_of(factor: i128, most: i128) -> Option<(i128, i128)> {
+    let (mut rest, mut divisor) = (factor, 1i128 << 64);
+    let (mut earlier, mut latest) = ((0, 1), (1, 0));
+    while divisor != 0 {
+        let whole = rest.div_euclid(divisor);
+        (rest, divisor) = (divisor, rest.rem_euclid(divisor));
+        let (above, below) = (whole * latest.0 + earlier.0, whole * latest.1 + earlier.1);
+        if below >= 1 << 32 {
+            break;
+        }
+        let excess = factor * below - (above << 64);
+        if excess > 0 && excess.saturating_mul(most) < 1 << 64 {
+            return Some((above, below));
+        }
+        (earlier, latest) = (latest, (above, below));
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn a_fraction_gives_the_high_half_of_the_product(
+            above in -500..1000i128, below in 1..1000i128, noise in 1..1i128 << 30, x in -1i128 << 30..1 << 30,
+        ) {
+            let factor = ((above % below) << 64).div_euclid(below) + (noise >> (noise % 31)).max(1);
+            if let Some((above, below)) = fraction_of(factor, x.abs()) {
+                prop_assert_eq!((x * above - i128::from(x < 0)).div_euclid(below), (x * factor) >> 64);
+            }
+        }
     }
 }

@@ -57,12 +57,10 @@ impl Launch<'_> {
             return Ok(Vec::new());
         } else if cover.reaches_its_ends {
             pattern.kind == AccessKind::Read && is_within(OVERSHOOT)
-        } else if pattern.may_be_biased {
+        } else if pattern.may_be_biased || !meets_home && is_known && meets_an_allocation() {
             true
-        } else if meets_home || !is_known || !meets_an_allocation() {
-            return Ok(Vec::new());
         } else {
-            false
+            return Ok(Vec::new());
         };
         let address = |at: i128| at.clamp(0, u64::MAX.into()) as u64;
         may_be_followed

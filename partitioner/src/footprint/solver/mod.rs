@@ -7,6 +7,7 @@ mod affine;
 mod condition;
 mod eliminate;
 mod meet;
+mod remainders;
 mod system;
 
 use std::cell::Cell;

@@ -42,7 +42,7 @@ impl Row {
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct System {
     pub(super) ranges: Vec<Interval>,
     /// None of these is negative.

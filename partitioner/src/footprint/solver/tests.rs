@@ -85,3 +85,59 @@ proptest! {
         }
     }
 }
+
+/// An index into rows of `width`, under a constraint, with every value that it takes.
+fn indices(width: i128) -> impl Strategy<Value = (System, BTreeSet<i128>)> {
+    let factors = |reach: i128| vec(-reach..=reach, ATOMS + 1);
+    (factors(2), factors(1), factors(3)).prop_map(move |(columns, rows, constraint)| {
+        let mut solver = Solver::new(Budget::new(usize::MAX));
+        (0..ATOMS).for_each(|_| _ = solver.atom(Interval::new(0, 4), Kind::Index));
+        let (form, constraint) = (
+            form_of(&rows) * width + form_of(&columns),
+            form_of(&constraint),
+        );
+        let guard = solver.require(&Guard::always(), constraint.clone());
+        let points = (0..125).map(|n| [n % 5, n / 5 % 5, n / 25]);
+        let points = points.filter(|&point| guard.is_none() || value_at(&constraint, point) >= 0);
+        let values = points.map(|point| value_at(&form, point)).collect();
+        let guard = guard.unwrap_or_else(Guard::always);
+        (System::new(&solver, &guard, &form, None), values)
+    })
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig::with_cases(1000))]
+
+    #[test]
+    fn accesses_meet_just_when_they_share_a_byte(
+        (first, these) in indices(21), (second, those) in indices(21), bytes in 1..4u32, other_bytes in 1..4u32,
+    ) {
+        let meets = |&at: &i128| those.range(at + 1 - i128::from(other_bytes)..at + i128::from(bytes)).next().is_some();
+
+        let found = first.may_meet(bytes, &second, other_bytes, &Budget::new(usize::MAX));
+
+        prop_assert_eq!(found, these.iter().any(meets));
+    }
+
+    #[test]
+    fn remainders_as_variables_keep_the_values(
+        first in -20..20i128, span in 8..40i128, width in 2..8i128, of_row in -9..10i128, of_column in -9..10i128,
+    ) {
+        let mut solver = Solver::new(Budget::new(usize::MAX));
+        let index = solver.variable(Interval::new(first, first + span), Kind::Index);
+        let row = solver.quotient(&index, width);
+        let form = row.clone() * of_row + (index - row * width) * of_column;
+        let values: BTreeSet<_> = (first..=first + span)
+            .map(|it| it.div_euclid(width) * of_row + it.rem_euclid(width) * of_column)
+            .collect();
+
+        let system = System::new(&solver, &Guard::always(), &form, None);
+
+        if let Some(system) = system.by_remainders(&solver.budget) {
+            for value in values.first().unwrap() - 2..values.last().unwrap() + 2 {
+                let point = System::new(&solver, &Guard::always(), &value.into(), None);
+                prop_assert_eq!(system.may_meet(1, &point, 1, &solver.budget), values.contains(&value));
+            }
+        }
+    }
+}

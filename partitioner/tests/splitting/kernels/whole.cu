@@ -5,6 +5,7 @@
 
 __device__ float weights[4] = {1, 2, 3, 4};
 __device__ float total;
+__device__ volatile int go;
 __constant__ float factor;
 
 KERNEL(histogram) { atomicAdd(&out[INDICES[X]], 1); }
@@ -34,6 +35,8 @@ KERNEL(scaled) { out[X] = factor * in[X]; }
 KERNEL(setting_total) { total = in[0]; }
 
 KERNEL(reading_total) { out[X] = total; }
+
+KERNEL(glancing_at_a_variable) { out[X] = go; }
 
 KERNEL(chasing) { out[X] = *((float *const *)in)[X]; }
 
