@@ -153,7 +153,8 @@ impl Model {
         series.run = Some((layout, earlier));
         let seconds = series.habit.whole_seconds(&self.devices, &plans.work);
         let is_long = seconds > 50.0 * self.devices.overhead() * layout.devices as f64;
-        let is_due = earlier > 0 && (is_long || earlier <= 3 || earlier % SAMPLING_PERIOD == 0);
+        let is_due =
+            earlier > 0 && (is_long || earlier <= 3 || earlier.is_multiple_of(SAMPLING_PERIOD));
         (is_due && self.samples.len() < MOST_SAMPLES).then(|| Sample {
             series: Arc::clone(&plans.series),
             layout,
