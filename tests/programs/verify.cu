@@ -36,6 +36,20 @@ CASE(a_read_leaves_its_allocation) {
     EXPECT_MODEL(out);
 }
 
+// The last thread loads a word beyond the array, and drops it.
+KERNEL add_next(const unsigned* in, const unsigned* keep, unsigned* out, int n) {
+    int i = thread_index();
+    if (i < n) out[i] = in[i] + (in[i + 1] & keep[i]);
+}
+
+CASE(a_load_overshoots_harmlessly) {
+    Buffer<> in(N), keep(N), out(N);
+    upload<unsigned>(keep, [](int i) { return i < N - 1 ? ~0u : 0u; });
+    add_next<<<blocks(N), 128>>>(in, keep, out, N);
+    for (int i = 0; i < N; i++) out.model[i] = in.model[i] + (i < N - 1 ? in.model[i + 1] : 0);
+    EXPECT_MODEL(out);
+}
+
 KERNEL number(unsigned* out, const long long* index, int n) {
     int i = thread_index();
     if (i < n) out[index[i]] = i;

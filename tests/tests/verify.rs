@@ -110,12 +110,14 @@ fn legal_differences_are_no_faults(target: Target) {
         "many_threads_write_each_element",
         "blocks_race_to_visit_nodes",
         "sums_round_in_another_order",
+        "a_load_overshoots_harmlessly",
     ];
     for outcome in outcomes(verifying(target), &cases) {
         expect_all_verified(&outcome);
         let report = outcome.report();
-        let verified = ["number", "visit", "add_up"].map(|it| report.kernel(it).verified_launches);
-        assert_eq!(verified, [1, 1, 4], "{report:#?}");
+        let verified =
+            ["number", "visit", "add_up", "add_next"].map(|it| report.kernel(it).verified_launches);
+        assert_eq!(verified, [1, 1, 4, 1], "{report:#?}");
         let races = ["visit", "add_up"].map(|it| report.kernel(it).racing_launches);
         // A GPU's whole run may happen to count as many visits as the parts did.
         let is_gpu = matches!(target, Target::Gpu(_));

@@ -1,11 +1,16 @@
 //! The checked mode: holds a kernel to the regions that were predicted for it.
 
+use rangemap::RangeSet;
 use troika_partitioner::{Footprint, Region};
 use troika_topology::DeviceId;
 
 use super::Merged;
+use super::arena::Arena;
 use crate::Result;
 use crate::backend::{self, Bounds, Launch, Queue};
+
+/// How far the analysis lets a load overshoot its allocation.
+const MARGIN: u64 = 64 << 10;
 
 impl Merged {
     /// Launches a kernel that touches no more of the arena than `footprint`, on `device`.
@@ -31,11 +36,25 @@ impl Merged {
             let copies = self.workers.iter().map(|(other, _)| arena.offset(other));
             Bounds {
                 watched: copies.map(|offset| all.shifted(offset).hull()).collect(),
-                may_read: here(&footprint.may_read),
+                may_read: here(&with_margins(&arena, &footprint.may_read)),
                 may_write: here(&footprint.may_write),
                 offset,
             }
         };
         queue.launch_within(function, launch, &bounds)
     }
+}
+
+/// Adds the nearby bytes that belong to no allocation, which a footprint never lists. A stencil
+/// that loads a row beyond its edge, and drops it, works on a GPU.
+fn with_margins(arena: &Arena, reads: &[Region]) -> Vec<Region> {
+    let mut regions = reads.to_vec();
+    for hull in reads.iter().map(Region::hull) {
+        for edge in [hull.start, hull.end] {
+            let near = edge.saturating_sub(MARGIN)..edge.saturating_add(MARGIN);
+            let taken: RangeSet<_> = arena.meeting(near.clone()).collect();
+            regions.extend(taken.gaps(&near).map(Region::contiguous));
+        }
+    }
+    regions
 }
