@@ -105,12 +105,13 @@ pub fn plan_launch_with(
         Err(reason) => return Plan::opaque(reason.into(), of_all_threads(ASSUMED_INSTRUCTIONS)),
     };
     let instructions = of_all_threads(launch.instructions_per_thread());
-    let mut whole = Footprint::default();
-    match launch.whole() {
-        Ok(usages) => usages
-            .iter()
-            .for_each(|usage| usage.widened().add_to(&mut whole)),
+    let usages = match launch.whole() {
+        Ok(usages) => usages,
         Err(refusal) => return Plan::opaque(refusal, instructions),
+    };
+    let mut whole = Footprint::default();
+    for usage in &usages {
+        usage.widened().add_to(&mut whole);
     }
 
     // A kernel that may wait for another's writes must see them as they are made.
@@ -121,6 +122,7 @@ pub fn plan_launch_with(
     };
     let offsets = launch.pointer_offsets();
     let is_movable = !summary.may_poll()
+        && usages.iter().all(|it| it.underrun.is_none())
         && (launch.obstacle(|it| *it != Cause::Fence && ties_to_home(&launch, it, wish))).is_ok();
     let movable = offsets.clone().ok().filter(|_| is_movable);
     let (split, line, cut) = match split(&launch, shape, wish, offsets) {

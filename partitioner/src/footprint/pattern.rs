@@ -92,6 +92,13 @@ impl Pattern {
         self.allocations().any(|it| it == *allocation) || self.neighbours.contains(allocation)
     }
 
+    /// Whether the cover certainly starts before `allocation`, which is that of the only pointer.
+    pub fn underruns(&self, cover: &Cover, allocation: &Range<u64>) -> bool {
+        cover.reaches_its_ends
+            && cover.hull.start < allocation.start.into()
+            && self.allocations[..] == [(allocation.start, allocation.end)]
+    }
+
     /// All but the constant of the address.
     fn family(&self) -> impl Ord + '_ {
         let pointer = (&self.allocations, self.may_be_biased);

@@ -12,6 +12,9 @@ pub struct Usage {
     pub reads: Vec<Region>,
     pub writes: Vec<Region>,
     pub certain_writes: Vec<Region>,
+    /// The line of a read that certainly starts before the allocation. Only on home are those
+    /// addresses as likely to have memory as on a GPU.
+    pub underrun: Option<u32>,
 }
 
 impl Usage {
@@ -22,6 +25,7 @@ impl Usage {
             reads: joined(self.reads),
             writes: joined(self.writes),
             certain_writes: interlocked(joined(self.certain_writes)),
+            underrun: self.underrun,
         }
     }
 
@@ -32,6 +36,7 @@ impl Usage {
             reads: widened(&self.reads, &self.allocation),
             writes: widened(&self.writes, &self.allocation),
             certain_writes: self.certain_writes.clone(),
+            underrun: self.underrun,
         }
     }
 

@@ -46,6 +46,9 @@ impl Cut {
             .map(Iterator::next)
             .collect::<Option<Vec<_>>>()
         {
+            if let Some(line) = exact[1..].iter().find_map(|it| it.underrun) {
+                return Err(Unsplit::OutOfBounds.at(line));
+            }
             let traces = || {
                 let of =
                     |slab: &Range<u32>| launch.traces(axis, slab.clone(), &exact[0].allocation);

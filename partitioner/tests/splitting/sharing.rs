@@ -214,6 +214,15 @@ fn a_read_that_overshoots_a_little_is_clipped_and_a_write_is_refused() {
     for (parts, _) in split(&with([OUT, IN, AUX]), "overshooting") {
         assert_eq!(parts[0].may_read, [floats(IN, 0..513)]);
     }
+    for plan in with([OUT, IN, AUX]).full_plans(&SHARING, "overshooting") {
+        assert_eq!(plan.movable, None);
+    }
+    let by_the_last_part = "overshooting_backwards";
+    expect_whole(
+        &with([OUT, IN, AUX]),
+        by_the_last_part,
+        Unsplit::OutOfBounds,
+    );
     let past_the_end = with([OUT + SIZE - 4000, IN, AUX]);
     expect_whole(&past_the_end, "overshooting", Unsplit::OutOfBounds);
 }

@@ -249,6 +249,9 @@ impl<'a> Launch<'a> {
                 .filter(|it| pattern.reaches(&it.allocation))
             {
                 let regions = cover.clipped(&usage.allocation);
+                if pattern.underruns(&cover, &usage.allocation) {
+                    usage.underrun = Some(pattern.line);
+                }
                 if pattern.kind != AccessKind::Write {
                     usage.reads.extend(&regions);
                 }

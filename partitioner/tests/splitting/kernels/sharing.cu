@@ -145,6 +145,8 @@ KERNEL(eliminating) {
 
 KERNEL(overshooting) { out[X] = in[X - 1] + in[X + 1]; }
 
+KERNEL(overshooting_backwards) { out[X] = in[w - X]; }
+
 KERNEL(asserting) {
     assert(in[X] >= 0);
     out[X] = in[X];
