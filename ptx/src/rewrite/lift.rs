@@ -15,7 +15,8 @@ use crate::ir::{
 ///
 /// A variable stays as it is if the kernel could also reach it in another way: through a function
 /// that it calls, or an address in an initialiser. So do managed and external variables, and those
-/// that start out holding addresses.
+/// that start out holding addresses. So does one whose address the kernel stores, passes on or
+/// compares with another pointer, since the parameter will point to a copy.
 pub fn lift_variables(module: &Module, kernel: &str) -> Option<(Module, Vec<String>)> {
     let (id, function) = module.kernel(kernel)?;
     let original = function.body().ok()?;
@@ -25,7 +26,9 @@ pub fn lift_variables(module: &Module, kernel: &str) -> Option<(Module, Vec<Stri
             Symbol::Variable(id) => Some(id),
             _ => None,
         })
-        .filter(|&id| is_plain(module.variable(id)) && may_write(original, Symbol::Variable(id)))
+        .filter(|&id| {
+            is_plain(module.variable(id)) && is_written_in_place(original, Symbol::Variable(id))
+        })
         .collect();
     if lifted.is_empty() {
         return None;
@@ -82,27 +85,34 @@ fn symbols_in(body: &Body) -> FxHashSet<Symbol> {
     symbols
 }
 
-/// Whether anything computed from the symbol's address goes anywhere but into the address of a load.
-fn may_write(body: &Body, symbol: Symbol) -> bool {
+/// Whether something computed from the symbol's address is that of a write, and none is used as a value.
+fn is_written_in_place(body: &Body, symbol: Symbol) -> bool {
     let mut derived = FxHashSet::<RegisterId>::default();
+    let mut is_written = false;
     loop {
         let known = derived.len();
         for it in body.instructions() {
-            let mut uses = false;
+            let (mut as_address, mut as_value) = (false, 0);
             for source in it.sources() {
+                let mut uses = false;
                 source.for_each_leaf(&mut |leaf| uses |= leaf.symbol() == Some(symbol));
                 source.for_each_register(&mut |id| uses |= derived.contains(&id));
+                match source {
+                    Operand::Address(_) => as_address |= uses,
+                    _ => as_value += usize::from(uses),
+                }
             }
             match it.opcode {
-                _ if !uses => {}
-                Opcode::Ld | Opcode::Ldu | Opcode::Setp | Opcode::Prefetch | Opcode::Prefetchu => {}
-                Opcode::Call => return true,
-                _ if it.address().is_some() => return true,
+                Opcode::Ld | Opcode::Ldu | Opcode::Prefetch | Opcode::Prefetchu => {}
+                _ if as_value == 0 => is_written |= as_address,
+                Opcode::Setp if as_value == 2 => {}
+                Opcode::Setp | Opcode::Call => return false,
+                _ if it.address().is_some() => return false,
                 _ => it.for_each_written(|id| _ = derived.insert(id)),
             }
         }
         if derived.len() == known {
-            return false;
+            return is_written;
         }
     }
 }

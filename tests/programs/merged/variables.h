@@ -96,3 +96,18 @@ CASE(a_constant_changes_between_queued_launches_of_two_streams) {
     OK(cudaEventSynchronize(done));
     EXPECT_MODEL(data);
 }
+
+__device__ unsigned cells[N];
+
+KERNEL point_to_cells(unsigned** table) {
+    if (thread_index() < N) table[thread_index()] = &cells[thread_index()];
+}
+
+CASE(a_stored_address_is_that_of_the_variable_itself) {
+    Buffer<size_t> table(N);
+    unsigned* address;
+    LAUNCH(EITHER, point_to_cells, blocks(N), 128, (unsigned**)table.handle);
+    OK(cudaGetSymbolAddress((void**)&address, cells));
+    for (int i = 0; i < N; i++) table.model[i] = size_t(address + i);
+    EXPECT_MODEL(table);
+}
