@@ -20,6 +20,7 @@ struct Player<'a> {
     world: &'a World,
     runtime: &'a Runtime,
     context: Arc<Context>,
+    ptx: &'a str,
     module: Arc<Module>,
     streams: Vec<Arc<Stream>>,
     events: Vec<Arc<Event>>,
@@ -30,7 +31,6 @@ struct Player<'a> {
 pub fn play(program: &Program, runtime: &Runtime, world: &World) -> Outcome {
     let context = runtime.device(0)?.primary_context()?;
     context.retain()?;
-    let image = Image::owned(format!("{}\0", program.ptx).into_bytes());
     let mut streams = vec![context.legacy_stream()?];
     for &blocking in &program.is_blocking[1..] {
         streams.push(context.create_stream(QueueOptions {
@@ -41,7 +41,8 @@ pub fn play(program: &Program, runtime: &Runtime, world: &World) -> Outcome {
     let mut player = Player {
         world,
         runtime,
-        module: context.load_module(image, JitOptions::default())?,
+        ptx: &program.ptx,
+        module: load(&context, &program.ptx)?,
         streams,
         events: (0..EVENTS)
             .map(|_| context.create_event(0))
@@ -55,6 +56,11 @@ pub fn play(program: &Program, runtime: &Runtime, world: &World) -> Outcome {
     }
     context.reset(|| drop(player));
     Ok(world.check()?)
+}
+
+fn load(context: &Arc<Context>, ptx: &str) -> Outcome<Arc<Module>> {
+    let image = Image::owned(format!("{ptx}\0").into_bytes());
+    Ok(context.load_module(image, JitOptions::default())?)
 }
 
 impl Player<'_> {
@@ -152,6 +158,7 @@ impl Player<'_> {
             Call::SyncEvent { event, polls: true } => while !self.events[event].is_done()? {},
             Call::SyncEvent { event, .. } => self.events[event].synchronize()?,
             Call::SyncDevice => self.context.synchronize()?,
+            Call::RenewModule => self.module = load(&self.context, self.ptx)?,
             Call::RenewStream { stream } => {
                 self.streams[stream].destroy();
                 self.streams[stream] =

@@ -224,6 +224,8 @@ pub enum Call {
         polls: bool,
     },
     SyncDevice,
+    /// Unloads it, and loads it again.
+    RenewModule,
     /// Destroys it, and makes another.
     RenewStream {
         stream: usize,

@@ -113,6 +113,7 @@ impl Contents {
 
 pub struct Reference {
     kernels: Vec<Code>,
+    initial_values: Vec<Vec<u8>>,
     pub contents: Contents,
     uses: Vec<Use>,
     /// Counts on through all launches, so that old uses need no clearing.
@@ -122,24 +123,28 @@ pub struct Reference {
 impl Reference {
     pub fn new(ptx: &str) -> Self {
         let module = troika_ptx::parse(ptx).unwrap();
-        let mut contents = Contents {
-            bytes: vec![0; ALL_BYTES],
-            sizes: [0; BUFFERS],
-        };
-        let mut addresses = Vec::new();
-        for (buffer, variable) in (FIRST_VARIABLE..).zip(&module.variables) {
-            contents.sizes[buffer] = variable.size();
-            let start = address(Place::start_of(buffer));
-            let bytes = contents.locate(start, variable.size()).unwrap();
-            contents.bytes[bytes].copy_from_slice(&initial_value(variable));
-            addresses.push(start);
-        }
+        let starts = (FIRST_VARIABLE..BUFFERS).map(Place::start_of);
+        let addresses: Vec<_> = starts.map(address).collect();
         let compile = |name| Code::new(&module, name, &addresses).unwrap();
-        Self {
+        let mut reference = Self {
             kernels: module.kernel_names().map(compile).collect(),
-            contents,
+            initial_values: module.variables.iter().map(initial_value).collect(),
+            contents: Contents {
+                bytes: vec![0; ALL_BYTES],
+                sizes: [0; BUFFERS],
+            },
             uses: vec![Use::default(); ALL_BYTES],
             threads: 0,
+        };
+        reference.reset_variables();
+        reference
+    }
+
+    pub fn reset_variables(&mut self) {
+        for (buffer, value) in (FIRST_VARIABLE..).zip(&self.initial_values) {
+            self.contents.sizes[buffer] = value.len() as u64;
+            let start = buffer * BUFFER_BYTES as usize;
+            self.contents.bytes[start..start + value.len()].copy_from_slice(value);
         }
     }
 

@@ -3,7 +3,7 @@
 use troika_core::Extent;
 
 use super::Generator;
-use crate::kernel::{Passed, Pointer, Role, pick};
+use crate::kernel::{Kernel, Passed, Pointer, Role, pick};
 use crate::program::{
     Argument, Data, FIRST_VARIABLE, HOST_BUFFER, Launch, Place, Transfer, Window,
 };
@@ -100,10 +100,29 @@ impl Generator {
         });
     }
 
+    fn kernel_of(&self, launch: &Launch) -> &Kernel {
+        let mut kernels = self.kernels.iter();
+        kernels.find(|it| it.name == launch.kernel).unwrap()
+    }
+
+    /// The buffers that a launch names, and the variables that its kernel does.
+    pub(super) fn buffers_of(&self, launch: &Launch) -> Vec<usize> {
+        let passed = launch
+            .arguments
+            .iter()
+            .filter_map(|argument| match argument {
+                Argument::Pointer(place) | Argument::Hidden(place) => Some(place.buffer),
+                _ => None,
+            });
+        let variables = self.kernel_of(launch).variables.iter();
+        passed
+            .chain(variables.map(|nth| FIRST_VARIABLE + nth))
+            .collect()
+    }
+
     /// The same launch with an input and an output exchanged, as an iteration makes it.
     pub(super) fn swapped(&self, launch: &Launch) -> Launch {
-        let kernel = self.kernels.iter().find(|it| it.name == launch.kernel);
-        let pointers = &kernel.unwrap().pointers;
+        let pointers = &self.kernel_of(launch).pointers;
         let first = |role| pointers.iter().position(|pointer| pointer.role == role);
         let mut swapped = launch.clone();
         if let (Some(a), Some(b), None) =

@@ -80,7 +80,7 @@ impl Generator {
         });
     }
 
-    pub(super) fn data(&mut self, extent: Extent) -> Data {
+    fn data(&mut self, extent: Extent) -> Data {
         let mut data = vec![0; extent.bytes() as usize];
         self.random.fill(&mut data);
         Data(data)
@@ -94,7 +94,7 @@ impl Generator {
         (Window { place, pitch }, Extent::linear(pitch))
     }
 
-    fn any_buffer(&mut self) -> usize {
+    pub(super) fn any_buffer(&mut self) -> usize {
         match self.random.u32(..6) {
             0 => HOST_BUFFER,
             1 => self.random.usize(FIRST_VARIABLE..BUFFERS),
@@ -102,9 +102,8 @@ impl Generator {
         }
     }
 
-    /// Some rows of some buffer, in whole units. Kernels use the start of a buffer most.
-    pub(super) fn window(&mut self, unit: u64) -> (Window, Extent) {
-        let buffer = self.any_buffer();
+    /// Some rows of a buffer, in whole units. Kernels use the start of a buffer most.
+    pub(super) fn window(&mut self, buffer: usize, unit: u64) -> (Window, Extent) {
         let random = &mut self.random;
         let size = self.reference.contents.sizes[buffer];
         let band = self.band as u64;
@@ -133,6 +132,20 @@ impl Generator {
         };
         let (pitch, width) = (pitch * unit, width * unit);
         (Window { place, pitch }, Extent { width, height })
+    }
+
+    /// Lets the host write or read a part of a buffer.
+    pub(super) fn transfer(&mut self, buffer: usize) {
+        let (window, extent) = self.window(buffer, 1);
+        if self.one_in(3) {
+            return self.download(window, extent);
+        }
+        let data = self.data(extent);
+        self.upload(Transfer {
+            window,
+            extent,
+            data,
+        });
     }
 
     pub(super) fn upload(&mut self, transfer: Transfer) {

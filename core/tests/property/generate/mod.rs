@@ -11,7 +11,7 @@ use self::order::Order;
 use crate::kernel::{self, Domain, Kernel, one_in, pick};
 use crate::program::{
     BUFFERS, Branch, Call, EVENTS, FIRST_VARIABLE, HOST_BUFFER, KERNEL_PREFIX, Program, STREAMS,
-    Transfer, Work,
+    Work,
 };
 use crate::reference::{Reference, Touched};
 
@@ -95,21 +95,12 @@ impl Generator {
     fn step(&mut self) {
         self.change_stream();
         let (stream, event) = (self.stream, self.random.usize(..EVENTS));
-        match self.random.u32(..65) {
+        match self.random.u32(..66) {
             0..34 => drop((0..4).any(|_| self.issue_work())),
             34..40 => self.iterate(),
-            40..46 => {
-                let (window, extent) = self.window(1);
-                let data = self.data(extent);
-                self.upload(Transfer {
-                    window,
-                    extent,
-                    data,
-                });
-            }
-            46..51 => {
-                let (window, extent) = self.window(1);
-                self.download(window, extent);
+            40..51 => {
+                let buffer = self.any_buffer();
+                self.transfer(buffer);
             }
             51..54 => self.capture(),
             54 | 55 => self.replay(),
@@ -126,6 +117,11 @@ impl Generator {
                 polls: false,
             }),
             63 if stream != 0 => self.renew(stream, event),
+            64 => {
+                self.graphs.fill(None);
+                self.reference.reset_variables();
+                self.push(Call::RenewModule);
+            }
             _ => self.push(Call::SyncDevice),
         }
     }
@@ -158,13 +154,15 @@ impl Generator {
     fn work(&mut self) -> Work {
         match self.random.u32(..12) {
             0 | 1 => {
-                let ((from, extent), (mut to, _)) = (self.window(1), self.window(1));
+                let buffers = [(); 2].map(|()| self.any_buffer());
+                let [(from, extent), (mut to, _)] = buffers.map(|buffer| self.window(buffer, 1));
                 to.pitch = to.pitch.min(2 * from.pitch).max(extent.width);
                 Work::Copy { from, to, extent }
             }
             2 => {
                 let element_bytes = pick(&mut self.random, &[1, 2, 4]);
-                let (to, extent) = self.window(element_bytes.into());
+                let buffer = self.any_buffer();
+                let (to, extent) = self.window(buffer, element_bytes.into());
                 let value = self.random.u32(..) >> (32 - 8 * element_bytes);
                 Work::Fill {
                     to,
@@ -193,6 +191,7 @@ impl Generator {
 
     fn iterate(&mut self) {
         let launch = self.launch();
+        let used = self.buffers_of(&launch);
         let pair = [self.swapped(&launch), launch];
         let wanders = self.one_in(3);
         let count = pick(&mut self.random, &[2, 3, 3, 4, 5, 12]);
@@ -202,6 +201,10 @@ impl Generator {
             }
             if !self.issue(Work::Launch(launch)) {
                 break;
+            }
+            if !used.is_empty() && self.one_in(3) {
+                let buffer = pick(&mut self.random, &used);
+                self.transfer(buffer);
             }
         }
     }

@@ -5,6 +5,7 @@
 //! races: the reference run judges that.
 
 mod body;
+mod control;
 mod index;
 mod pointer;
 mod text;
@@ -27,6 +28,8 @@ pub struct Kernel {
     pub text: String,
     pub walks: Walks,
     pub pointers: Vec<Pointer>,
+    /// Those of [`VARIABLES`] that it names.
+    pub variables: Vec<usize>,
 }
 
 pub fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
@@ -46,6 +49,7 @@ struct Writer<'a> {
     /// Its allocations take megabytes, so an index with no bound would make the test slow.
     is_in_large_memory: bool,
     pointers: Vec<Pointer>,
+    variables: Vec<usize>,
     sizes: [Value; 3],
     n: Value,
     k: Value,
@@ -70,6 +74,7 @@ impl Kernel {
             text,
             name,
             pointers: Vec::new(),
+            variables: Vec::new(),
             sizes: [w, h, d],
             n,
             k,
@@ -88,6 +93,7 @@ impl Kernel {
             text: writer.finish(),
             name: writer.name,
             pointers: writer.pointers,
+            variables: writer.variables,
             walks,
         }
     }

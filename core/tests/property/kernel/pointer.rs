@@ -112,10 +112,29 @@ impl Writer<'_> {
             (22, _) => Passed::Hidden,
             _ => Passed::Plain,
         };
-        self.add_pointer(role, width, passed)
+        let array = self.add_pointer(role, width, passed);
+        match passed == Passed::Plain
+            && matches!(role, Role::Input | Role::Output)
+            && self.one_in(20)
+        {
+            true => self.either(array, role),
+            false => array,
+        }
+    }
+
+    /// At each point, this array or a further one.
+    fn either(&mut self, array: Array, role: Role) -> Array {
+        let other = self.add_pointer(role, array.width, Passed::Plain);
+        if other.space != array.space {
+            return other;
+        }
+        let condition = self.condition();
+        let base = (self.text).compute("selp.b64", &[array.base, other.base, condition]);
+        Array { base, ..array }
     }
 
     fn variable(&mut self, nth: usize, width: u32) -> Array {
+        self.variables.push(nth);
         let (variable, base) = (&VARIABLES[nth], self.text.long());
         (self.text).at_entry(format_args!("mov.u64 {base}, {}", variable.name));
         let space = if variable.space == "const" {
@@ -164,6 +183,12 @@ impl Writer<'_> {
             1 => {
                 let long = self.text.compute("cvt.s64.s32", &[index]);
                 self.text.binary("shl.b64", long, width.ilog2() as i32)
+            }
+            // The point's own place is added in 64 bits.
+            2 if self.one_in(4) => {
+                let rest = self.text.binary("sub.s32", index, self.i);
+                let rest = self.text.binary("mul.wide.s32", rest, width);
+                (self.text).compute("mad.wide.u32", &[self.i, width.into(), rest])
             }
             _ => self.text.binary("mul.wide.s32", index, width),
         };

@@ -121,6 +121,23 @@ impl Text {
         label
     }
 
+    pub fn position(&self) -> usize {
+        self.rest.len()
+    }
+
+    /// Replaces the skip at `start` with a guard on each instruction since, if all are plain.
+    pub fn predicate(&mut self, start: usize, condition: Value) {
+        let lines: Vec<_> = self.rest[start..].lines().skip(1).map(str::trim).collect();
+        if lines
+            .iter()
+            .all(|it| it.ends_with(';') && !it.starts_with('@'))
+        {
+            let guarded = lines.iter().map(|it| format!("    @{condition} {it}\n"));
+            let guarded: String = guarded.collect();
+            self.rest.replace_range(start.., &guarded);
+        }
+    }
+
     /// Calls a device function as nvcc does, in a scope of its own.
     pub fn call(&mut self, name: &str, arguments: &[Value], result: Option<Value>) {
         self.rest += "    {\n";
