@@ -95,6 +95,11 @@ fn indices_of_which_only_bounds_are_known() {
 }
 
 #[test]
+fn asynchronous_copies_to_shared_memory() {
+    expect_reads(&[("staged_asynchronously", &[floats(IN, 512..1024)])]);
+}
+
+#[test]
 fn constant_memory() {
     expect_reads(&[
         ("filtered", &[floats(IN, 512..1028)]),

@@ -140,6 +140,15 @@ fn a_counter_that_outlives_an_outer_loop_is_not_taken_for_all_its_values() {
 }
 
 #[test]
+fn bulk_copies_are_opaque_and_state_of_the_block_is_not() {
+    let bulk = "cp.async.bulk.global.shared::cta.bulk_group [%out], [%r0], 16;";
+    let own = "mov.u32 %value, %reserved_smem_offset_1; mbarrier.init.shared.b64 [%value], 1;";
+
+    assert_eq!(plan(&Launch::linear(), bulk).whole, None);
+    assert!(plan(&Launch::linear(), own).split.is_ok());
+}
+
+#[test]
 fn a_prefetch_is_not_an_access() {
     let with_hint = plan(&Launch::linear(), "prefetch.global.L2 [%out];");
 

@@ -5,8 +5,8 @@
 //! instruction one made up from its operands. That leaves threads independent of each other.
 
 use troika_ptx::ir::{
-    Base, Body, Compare, Flag, Function, Instruction, Opcode, Operand, Space, Special, Statement,
-    Symbol, Type,
+    Address, Base, Body, Compare, Flag, Function, Instruction, Opcode, Operand, Space, Special,
+    Statement, Symbol, Type,
 };
 
 use crate::harness::Random;
@@ -116,6 +116,17 @@ impl Thread<'_> {
                 (Opcode::Ld | Opcode::St | Opcode::Atom | Opcode::Red, _) => {
                     self.access(instruction)
                 }
+                (Opcode::Cp, [_, from, Operand::Int(bytes), ..]) => {
+                    let Operand::Address(at) = from else {
+                        panic!("`cp.async` has no source");
+                    };
+                    self.touches.push(Touch {
+                        address: (self.address(*at)).wrapping_sub(self.machine.mirror_offset),
+                        bytes: *bytes as u64,
+                        written: None,
+                        line: instruction.line,
+                    });
+                }
                 _ => self.compute(instruction),
             }
         }
@@ -146,14 +157,18 @@ impl Thread<'_> {
         });
     }
 
-    fn access(&mut self, instruction: &Instruction) {
-        let (at, ty) = (instruction.address().unwrap(), instruction.ty().unwrap());
+    fn address(&self, at: Address) -> u64 {
         let base = match at.base {
             Base::Register(register) => self.registers[register.index()],
             Base::Symbol(symbol) => self.read(&Operand::Symbol(symbol, 0)),
             Base::Absolute => 0,
         };
-        let mut address = (base + i128::from(at.offset)) as u64;
+        (base + i128::from(at.offset)) as u64
+    }
+
+    fn access(&mut self, instruction: &Instruction) {
+        let (at, ty) = (instruction.address().unwrap(), instruction.ty().unwrap());
+        let mut address = self.address(at);
         let width = u64::from(ty.bytes());
         if matches!(instruction.space(), None | Some(Space::Global)) && address >= GLOBAL {
             address = address.wrapping_sub(self.machine.mirror_offset);

@@ -79,12 +79,10 @@ pub(super) fn call_obstacles(
                 Effect::WithinBlock => {}
                 Effect::Access {
                     kind: AccessKind::Read,
+                    at,
                     ordered: false,
                     ..
-                } if instruction
-                    .sources()
-                    .first()
-                    .is_some_and(|from| variables.holds(from)) => {}
+                } if variables.holds(&Operand::Address(at)) => {}
                 Effect::Call => match callee(instruction) {
                     Some(next) if reached.contains(&next) => {}
                     Some(next) => reached.push(next),

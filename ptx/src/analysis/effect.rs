@@ -2,7 +2,8 @@
 
 use super::{AccessKind, Cause, Reduction, Update};
 use crate::ir::{
-    Flag, Function, Instruction, Modifier, Opcode, Order, Scope, Space, Special, Type,
+    Address, Flag, Function, Instruction, Modifier, Opcode, Operand, Order, Scope, Space, Special,
+    Type,
 };
 
 pub(super) enum Effect {
@@ -11,6 +12,7 @@ pub(super) enum Effect {
     /// An access to global memory, or through a generic address.
     Access {
         kind: AccessKind,
+        at: Address,
         bytes: u32,
         ordered: bool,
     },
@@ -30,6 +32,8 @@ pub(super) fn effect_of(instruction: &Instruction) -> Effect {
         Ld | Ldu => access(instruction, AccessKind::Read),
         St => access(instruction, AccessKind::Write),
         Atom | Red => access(instruction, AccessKind::Atomic),
+        Cp => copy(instruction),
+        Mbarrier if instruction.space() == Some(Space::Shared) => Effect::WithinBlock,
         Call => Effect::Call,
         Fence | Membar if instruction.scope() == Some(Scope::Cta) => Effect::WithinBlock,
         Fence | Membar => Effect::Refused(Cause::Fence),
@@ -63,6 +67,7 @@ pub(super) fn special_obstacle(special: &Special) -> Option<Cause> {
         return None;
     };
     let within_block = name.starts_with("lanemask_")
+        || name.starts_with("reserved_smem_offset_")
         || matches!(&**name, "warpid" | "dynamic_smem_size" | "total_smem_size");
     (!within_block).then(|| Cause::SpecialRegister(name.to_string()))
 }
@@ -93,7 +98,7 @@ pub(super) fn update_of(
         is_constant,
     };
     Some(match instruction.opcode {
-        Opcode::Ld | Opcode::Ldu => return None,
+        Opcode::Ld | Opcode::Ldu | Opcode::Cp => return None,
         Opcode::St => store,
         _ if result_is_used => Update::Other,
         _ if instruction.has(Flag::Exch) => store,
@@ -106,19 +111,47 @@ fn access(instruction: &Instruction, kind: AccessKind) -> Effect {
         Modifier::Other(name) => name.starts_with("L1::") || name.starts_with("L2::"),
         _ => true,
     });
-    let width = instruction
-        .ty()
-        .map(Type::bytes)
-        .filter(|_| instruction.address().is_some());
-    match (instruction.space(), width) {
-        (None | Some(Space::Global), Some(width)) if understood => Effect::Access {
+    let place = instruction.address().zip(instruction.ty().map(Type::bytes));
+    match (instruction.space(), place) {
+        (None | Some(Space::Global), Some((at, width))) if understood => Effect::Access {
             kind,
+            at,
             bytes: width * u32::from(instruction.vector()),
             // Every atomic is at least relaxed, whether it says so or not.
             ordered: is_ordered(instruction)
                 && (kind, instruction.order()) != (AccessKind::Atomic, Some(Order::Relaxed)),
         },
         (Some(_), Some(_)) if understood => Effect::WithinBlock,
+        _ => unknown(instruction),
+    }
+}
+
+/// `cp.async` reads global memory into shared memory. Its bulk forms are not analysed.
+fn copy(instruction: &Instruction) -> Effect {
+    let understood = instruction.modifiers.iter().all(|modifier| match modifier {
+        Modifier::Other(name) => {
+            let waits = [
+                "commit_group",
+                "wait_group",
+                "wait_all",
+                "mbarrier",
+                "noinc",
+            ];
+            &**name == "async" || name.starts_with("L2::") || waits.contains(&&**name)
+        }
+        _ => true,
+    });
+    match (instruction.space(), &instruction.operands[..]) {
+        _ if !understood => unknown(instruction),
+        (Some(Space::Shared), &[_, Operand::Address(at), Operand::Int(bytes @ 1..=16), ..]) => {
+            Effect::Access {
+                kind: AccessKind::Read,
+                at,
+                bytes: bytes as u32,
+                ordered: false,
+            }
+        }
+        (_, [] | [Operand::Int(_)]) | (Some(Space::Shared), [_]) => Effect::WithinBlock,
         _ => unknown(instruction),
     }
 }

@@ -116,16 +116,14 @@ impl Translator<'_> {
         self.obstruct(causes, line);
 
         let mut skipped = None;
-        if let (
-            Effect::Access {
-                kind,
-                bytes,
-                ordered,
-            },
-            Some(at),
-        ) = (&effect, instruction.address())
+        if let Effect::Access {
+            kind,
+            at,
+            bytes,
+            ordered,
+        } = effect
         {
-            let (kind, bytes, ordered, address) = (*kind, *bytes, *ordered, self.base(at));
+            let address = self.base(at);
             let access = Access {
                 kind,
                 address,

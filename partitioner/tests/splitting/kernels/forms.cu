@@ -1,4 +1,6 @@
 // Ways to write an index, each in a kernel whose exact footprint is easy to state.
+#include <cuda_pipeline_primitives.h>
+
 #include "common.h"
 
 #define U ((unsigned)X)
@@ -49,6 +51,14 @@ KERNEL(by_warp_and_lane) {
     unsigned lane;
     asm("mov.u32 %0, %%laneid;" : "=r"(lane));
     out[X] = in[X / warpSize * warpSize + lane];
+}
+
+KERNEL(staged_asynchronously) {
+    __shared__ float tile[128];
+    __pipeline_memcpy_async(&tile[threadIdx.x], &in[X], sizeof(float));
+    __pipeline_commit();
+    __pipeline_wait_prior(0);
+    out[X] = tile[threadIdx.x];
 }
 
 KERNEL(clamped) { out[X] = in[min(X + 5, w - 1)] + in[max(X - 5, 0)]; }
