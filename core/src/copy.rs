@@ -243,11 +243,7 @@ impl Stream {
             {
                 continue;
             }
-            let work = Work::Moves {
-                from: Some(copy.from.region(copy.extent)),
-                to: copy.to.region(copy.extent),
-            };
-            self.submit(work, |queue| {
+            self.submit(Work::copying(copy), |queue| {
                 if crosses && index == 0 {
                     arrival = machine.depart(queue, Crossing { from, to, bytes })?;
                 }

@@ -37,7 +37,9 @@ impl LegacyOrder {
 
 impl Stream {
     pub(crate) fn follow_legacy_order(&self) -> Result<()> {
-        if !self.options().blocking || self.context.native.orders_legacy_queue() {
+        // A back end that orders the queues knows nothing of the parts on other devices.
+        let is_done_for_us = self.merged.is_none() && self.context.native.orders_legacy_queue();
+        if !self.options().blocking || is_done_for_us {
             return Ok(());
         }
         if self.is_legacy() {
@@ -62,12 +64,14 @@ impl Stream {
         if work == *seen || self.queue.is_capturing() {
             return Ok(());
         }
-        let event = match event {
-            Some(event) => event,
-            None => event.insert(self.context.native.create_event(NO_TIMING)?),
-        };
-        other.queue.record(&**event)?;
-        self.queue.wait(&**event)?;
+        if !self.context.native.orders_legacy_queue() {
+            let event = match event {
+                Some(event) => event,
+                None => event.insert(self.context.native.create_event(NO_TIMING)?),
+            };
+            other.queue.record(&**event)?;
+            self.queue.wait(&**event)?;
+        }
         *seen = work;
         (self.merged.as_ref()).map_or(Ok(()), |merged| merged.follow(self.id, other.id))
     }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use parking_lot::Mutex;
 use troika_partitioner::{Footprint, Region, StreamId};
 
-use crate::backend::{Handle, HostCall, Queue, QueueOptions};
+use crate::backend::{Copy, Handle, HostCall, Queue, QueueOptions};
 use crate::copy::PeerPipeline;
 use crate::merged::Merged;
 use crate::ordering::LegacyOrder;
@@ -35,6 +35,15 @@ pub(crate) enum Work<'a> {
     Signals,
     /// Holds up later work.
     Waits,
+}
+
+impl Work<'_> {
+    pub fn copying(copy: &Copy) -> Self {
+        Self::Moves {
+            from: Some(copy.from.region(copy.extent)),
+            to: copy.to.region(copy.extent),
+        }
+    }
 }
 
 pub struct Stream {

@@ -126,6 +126,7 @@ pub fn plan_launch_with(
         && (launch.obstacle(|it| *it != Cause::Fence && ties_to_home(&launch, it, wish))).is_ok();
     let movable = offsets.clone().ok().filter(|_| is_movable);
     let (split, line, cut) = match split(&launch, shape, wish, offsets) {
+        Ok(_) if summary.may_poll() => (Err(Unsplit::Polls), None, None),
         Ok((split, cut)) => (Ok(split), None, Some(cut)),
         Err(Refusal { reason, line }) => (Err(reason), line, None),
     };

@@ -70,6 +70,19 @@ CASE(one_update) {
     EXPECT_MODEL(data);
 }
 
+KERNEL look_back(const unsigned* in, unsigned* out, int back) {
+    int i = thread_index();
+    unsigned before = __ldcs(in + i - back);
+    out[i] = i < back ? 0 : before;
+}
+
+CASE(a_kernel_reads_before_the_first_allocation_and_drops_the_values) {
+    Buffer<> in(N), out(N);
+    look_back<<<blocks(N), 128>>>(in, out, 256);
+    for (int i = 0; i < N; i++) out.model[i] = i < 256 ? 0 : in.model[i - 256];
+    EXPECT_MODEL(out);
+}
+
 CASE(a_graph_of_two_kernels_is_launched_three_times) {
     Buffer<> a(N), b(N);
     Stream stream;

@@ -10,6 +10,7 @@ test_on!(slices:
     copies_and_fills_move_nothing_between_devices,
     independent_launches_of_one_stream_use_several_devices,
     a_graph_is_split_like_its_launches,
+    a_read_before_the_first_allocation_is_harmless,
     auto_splits_long_launches_unless_the_link_is_too_slow,
 );
 test_on!(unequal: unequal_devices_get_unequal_shares);
@@ -64,6 +65,13 @@ fn a_graph_is_split_like_its_launches(target: Target) {
         };
         let splits = ["update", "mirror"].map(|name| report.kernel(name).split_launches);
         assert_eq!(splits, [3, 3], "{setup:?}");
+    }
+}
+
+fn a_read_before_the_first_allocation_is_harmless(target: Target) {
+    let case = "a_kernel_reads_before_the_first_allocation_and_drops_the_values";
+    if let Some(report) = report(Setup::merged(target), case) {
+        assert_eq!(report.kernel("look_back").split_launches, 1);
     }
 }
 

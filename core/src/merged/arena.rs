@@ -47,7 +47,7 @@ impl Arena {
         }
         Ok(Self {
             machine: Arc::clone(machine),
-            layout: Layout::new(sides[0].addresses()),
+            layout: Layout::new(sides[0].guard_front()),
             sides,
             generation: 0,
         })

@@ -202,7 +202,7 @@ impl<'p> Chooser<'_, 'p> {
             Err(reason) if self.request.kernel.summary.may_poll() => {
                 return Ok((Choice::Home(reason), None));
             }
-            Err(reason) => match self.choose_device(series, &state) {
+            Err(reason) => match self.choose_device(series, &mut state)? {
                 Some(placement) => return Ok((Choice::Moved(placement, reason), None)),
                 None => (Choice::Home(reason), Layout::WHOLE),
             },
@@ -227,7 +227,11 @@ impl<'p> Chooser<'_, 'p> {
                 let aftermath = (now.0 - then.0) / (now.1 - then.1).max(1) as f64;
                 let price = |layout| match layout {
                     Layout::WHOLE => self.price_on_home(state),
-                    _ => Some(state.planner.price(&placed(layout)?.job(&[]))),
+                    _ => Some(
+                        state
+                            .planner
+                            .price(&placed(layout)?.likely_job(self.request)),
+                    ),
                 };
                 (series.habit).choose(devices, (&plans.work, plans.axis), aftermath, price)
             }
@@ -242,20 +246,39 @@ impl<'p> Chooser<'_, 'p> {
     }
 
     /// For a launch that runs whole. `None` is home.
-    fn choose_device(&mut self, series: &Series, state: &State) -> Option<Arc<Placement>> {
-        let plans = self.plans;
-        let on_home = plans.on_home.as_ref()?;
+    fn choose_device(
+        &mut self,
+        series: &Series,
+        state: &mut State,
+    ) -> Result<Option<Arc<Placement>>> {
+        let (plans, request) = (self.plans, self.request);
         let Model {
             devices, schedule, ..
         } = &mut *self.model;
         let seconds = series.habit.whole_seconds(devices, &plans.work);
-        let moved = |device: DeviceId| plans.moved.get(device.index().checked_sub(1)?);
-        let price = |device| match device {
-            DeviceId::HOME => Some(state.planner.price_on(device, on_home)),
-            _ => Some(state.planner.price(&moved(device)?.job(&[]))),
+        let Some(on_home) = (plans.on_home.as_ref()).filter(|_| devices.is_worth_moving(seconds))
+        else {
+            return Ok(None);
         };
-        let stream = self.request.stream.id;
-        moved(schedule.place(devices, stream, (&plans.work, seconds), on_home, price)).cloned()
+        let moved = |device: DeviceId| plans.moved.get(device.index().checked_sub(1)?);
+        let planner = &state.planner;
+        let price = |device| match device {
+            DeviceId::HOME => Some(planner.price_on(device, on_home)),
+            _ => {
+                let job = moved(device)?.likely_job(request);
+                Some(planner.price(&job) + planner.price_of_return(&job))
+            }
+        };
+        let stream = request.stream.id;
+        let device = schedule.place(devices, stream, (&plans.work, seconds), on_home, price);
+        if let Some(fence) = planner
+            .fence_of(stream)
+            .filter(|_| device == DeviceId::HOME)
+        {
+            // Or the next launch, on another device, would find no event before this one's end.
+            state.executor.event_at(fence)?;
+        }
+        Ok(moved(device).cloned())
     }
 
     fn price_on_home(&self, state: &State) -> Option<f64> {

@@ -1,4 +1,4 @@
-//! The kernels with which home folds in another device's copy of a shared range, and their memory.
+//! The kernels with which home folds in another device's copy of a shared range.
 
 use std::sync::Arc;
 
@@ -6,14 +6,10 @@ use parking_lot::Mutex;
 use troika_partitioner::{Combine, LaunchShape, Method};
 use troika_ptx::ir;
 
-use super::Merged;
 use crate::backend::{self, Context, JitOptions, Launch, Queue};
 use crate::{Image, Result};
 
 const THREADS: u32 = 256;
-
-/// Enough for most programs' flags and bins, so that it seldom has to grow.
-const LEAST_SCRATCH: u64 = 64 << 10;
 
 pub(super) struct Combiner {
     pub method: Method,
@@ -125,32 +121,4 @@ fn source(method: Method, kernel: &ir::Module) -> String {
             ret;
         }}\n\0"
     )
-}
-
-impl Merged {
-    /// Makes the state's scratch memory at least `bytes` long, for good, and tells whether it could.
-    pub(super) fn reserve_scratch(&self, bytes: u64) -> Result<bool> {
-        let length = |range: &std::ops::Range<u64>| range.end - range.start;
-        if bytes == 0 || bytes <= length(&self.lock()?.scratch) {
-            return Ok(true);
-        }
-        // With some to spare, so that ranges which grow a little at a time do not replace it each time.
-        let bytes = (bytes + bytes / 8).max(LEAST_SCRATCH);
-        let Ok(start) = self.allocate_own(bytes) else {
-            return Ok(false);
-        };
-        let mut spare = start..start + bytes;
-        let mut state = self.lock()?;
-        if length(&state.scratch) < bytes {
-            std::mem::swap(&mut state.scratch, &mut spare);
-        }
-        let users: Vec<_> = (state.executor.own_queues().map(|it| Arc::clone(it.1))).collect();
-        drop(state);
-        if !spare.is_empty() {
-            // Our own queues are never behind a gate.
-            users.iter().try_for_each(|queue| queue.synchronize())?;
-            self.free(spare.start);
-        }
-        Ok(true)
-    }
 }

@@ -26,7 +26,7 @@ const NO_ROOM: &str = "a device has no room for its share of the data";
 /// What a placement needs besides the rewritten kernel.
 pub(super) struct Equipment {
     /// The constants, then the variables that the kernel writes.
-    variables: Vec<VariableUse>,
+    pub variables: Vec<VariableUse>,
     /// Each constant's address in each device's copy of the module.
     copies: Vec<Vec<u64>>,
     combiners: Vec<Arc<Combiner>>,
@@ -66,7 +66,7 @@ impl Merged {
             ));
         };
         let job = placement.job(&equipment.variables);
-        if !self.reserve_scratch(job.scratch_bytes())? || !self.make_room(&equipment.needs)? {
+        if !self.make_room(&equipment.needs)? || !self.reserve_scratch(job.scratch_bytes())? {
             return Ok(Whole(NO_ROOM));
         }
         let mut issuer = Issuer {
@@ -141,7 +141,8 @@ impl Issuer<'_> {
             let reason = "another thread is issuing work on the same memory";
             return Ok(Outcome::Whole(reason));
         }
-        if !self.merged.has_room(&mut state, &self.equipment.needs) {
+        let has_scratch = job.scratch_bytes() <= state.scratch.end - state.scratch.start;
+        if !has_scratch || !self.merged.has_room(&mut state, &self.equipment.needs) {
             return Ok(Outcome::Whole(NO_ROOM));
         }
         let scratch = state.scratch.start;

@@ -49,14 +49,15 @@ impl Merged {
 
     /// Frees idle memory, if it is the arena's.
     pub fn free(&self, start: u64) -> bool {
-        let Some(arena) = &self.arena else {
-            return false;
-        };
+        let freed = self.free_idle(start);
+        freed.inspect(|range| self.trim_scratch(range)).is_some()
+    }
+
+    pub(super) fn free_idle(&self, start: u64) -> Option<Range<u64>> {
+        let arena = self.arena.as_ref()?;
         // The directory forgets first: another thread may get the addresses at once.
-        let Some(range) = arena.lock().containing(start) else {
-            return false;
-        };
-        self.forget(range);
+        let range = arena.lock().containing(start)?;
+        self.forget(range.clone());
         // Opaque work on any stream may have queued a copy of it. These queues are never behind a gate.
         let state = self.state.lock();
         let copying = state
@@ -70,7 +71,7 @@ impl Merged {
             let _ = queue.synchronize();
         }
         arena.lock().free(start);
-        true
+        Some(range)
     }
 
     /// Drops the replicas of memory that is being freed.

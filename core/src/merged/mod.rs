@@ -11,6 +11,7 @@ mod memory;
 mod moves;
 mod plans;
 mod rewritten;
+mod scratch;
 mod stillness;
 mod variables;
 mod verify;
@@ -194,7 +195,8 @@ impl Merged {
                 let batch = state.planner.join(stream.id, streams);
                 state.run(&batch)?;
             }
-            state.levellings += u64::from(matches!(work, Work::Opaque(_)));
+            let levels = matches!(work, Work::Opaque(_) | Work::Signals | Work::Waits);
+            state.levellings += u64::from(levels);
             if matches!(work, Work::Opaque(Effect::Memory)) {
                 state.backlog = state.backlog.max(Backlog::Doubtful);
             }

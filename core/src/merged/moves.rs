@@ -1,16 +1,20 @@
 //! The program's copies and fills, on the devices where the data lies.
 
-use troika_partitioner::{Filling, Move, Placed};
+use troika_partitioner::{Extent, Filling, Move, Placed};
 
 use super::memory::Needs;
 use super::{Merged, State};
 use crate::backend::{Copy, Fill};
 use crate::copy::Located;
 use crate::executor::HostEnds;
+use crate::stream::Work;
 use crate::{Result, Stream};
 
 /// NVIDIA's driver takes an asynchronous copy from this much pageable memory without waiting.
 const BUFFERED_BYTES: u64 = 64 << 10;
+
+/// A few milliseconds' worth.
+const SLICE_BYTES: u64 = 32 << 20;
 
 impl Merged {
     /// Tells whether it did the fill. If not, home must.
@@ -47,16 +51,30 @@ impl Merged {
         if !self.is_spread(whole)? {
             return Ok(false);
         }
-        // A driver may hold the call until the stream has come this far, and it is made under our lock.
-        if ends.iter().any(|end| matches!(end, Pageable)) {
-            stream.check_not_capturing()?;
-            stream.synchronize()?;
-        }
         let host = HostEnds {
             from_pageable: copy.from_pageable,
             to_pageable: copy.to_pageable,
         };
-        self.perform(stream, whole, host)
+        if !ends.iter().any(|end| matches!(end, Pageable)) {
+            return self.perform(stream, whole, host);
+        }
+        // A driver holds the call until it has finished with pageable memory, and we make it under
+        // our lock. So it is made once the stream is idle, and a slice at a time.
+        stream.check_not_capturing()?;
+        stream.synchronize()?;
+        for slice in slices(copy) {
+            let Copy {
+                from, to, extent, ..
+            } = slice;
+            let part = match whole {
+                Move::Upload(..) => Move::Upload(from, to, extent),
+                _ => Move::Download(from, to, extent),
+            };
+            if !self.perform(stream, part, host)? {
+                stream.submit(Work::copying(&slice), |queue| queue.copy(&slice))?;
+            }
+        }
+        Ok(true)
     }
 
     fn is_spread(&self, whole: Move) -> Result<bool> {
@@ -83,5 +101,65 @@ impl State {
     fn place(&mut self, whole: Move) -> Option<Placed> {
         let placed = self.planner.place(whole)?;
         self.obstacle().is_none().then_some(placed)
+    }
+}
+
+/// Cuts rows into groups, or one row into pieces.
+fn slices(copy: &Copy) -> impl Iterator<Item = Copy> {
+    let Extent { width, height } = copy.extent;
+    let (length, step) = match height {
+        1 => (width, SLICE_BYTES),
+        _ => (height, SLICE_BYTES.div_ceil(width)),
+    };
+    (0..length).step_by(step as usize).map(move |first| {
+        let (mut slice, count) = (*copy, step.min(length - first));
+        for rows in [&mut slice.from, &mut slice.to] {
+            rows.start += first * if height == 1 { 1 } else { rows.pitch };
+        }
+        match height {
+            1 => slice.extent.width = count,
+            _ => slice.extent.height = count,
+        }
+        slice
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use troika_partitioner::Rows;
+
+    use super::*;
+
+    fn cut(width: u64, height: u64) -> Vec<[u64; 4]> {
+        let [from, to] = [1, 2].map(|times| Rows {
+            start: 0,
+            pitch: times * width,
+        });
+        let copy = Copy {
+            from,
+            to,
+            extent: Extent { width, height },
+            from_pageable: true,
+            to_pageable: false,
+        };
+        let describe = |it: Copy| {
+            [
+                it.from.start,
+                it.to.start,
+                it.extent.width,
+                it.extent.height,
+            ]
+        };
+        slices(&copy).map(describe).collect()
+    }
+
+    #[test]
+    fn slices_cover_a_row_and_rows() {
+        const FULL: u64 = SLICE_BYTES;
+        assert_eq!(cut(FULL + 5, 1), [[0, 0, FULL, 1], [FULL, FULL, 5, 1]]);
+        assert_eq!(
+            cut(FULL / 2, 3),
+            [[0, 0, FULL / 2, 2], [FULL, 2 * FULL, FULL / 2, 1]]
+        );
     }
 }

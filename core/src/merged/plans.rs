@@ -95,6 +95,12 @@ impl Placement {
         }))
     }
 
+    /// For pricing. Its constants are known once it has run.
+    pub fn likely_job<'a>(&'a self, request: &'a Request<'_>) -> Job<'a> {
+        let equipment = self.equipment.get().and_then(Option::as_ref);
+        self.job(equipment.map_or(request.written_variables(), |it| &it.variables))
+    }
+
     pub fn job<'a>(&'a self, variables: &'a [VariableUse]) -> Job<'a> {
         Job {
             first_device: self.first_device,
@@ -211,6 +217,10 @@ fn distinct_bytes<'a>(regions: impl Iterator<Item = &'a Region>) -> u64 {
 
 /// What the program's own kernel touches: the variables and not their shadows, and memory outside the arena.
 fn on_home(plan: &Plan, variables: &[VariableUse], arena: Range<u64>) -> Option<Footprint> {
+    // The analysis saw shadows. A pointer into the real variable may give other addresses.
+    if !variables.is_empty() && (plan.strays || plan.reads_outside) {
+        return None;
+    }
     let mut footprint = plan.launch.whole.clone()?;
     // A launch can be refused after home has been readied for it, so nothing is taken to be overwritten.
     footprint.must_write.clear();

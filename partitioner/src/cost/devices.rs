@@ -115,10 +115,12 @@ impl Devices {
         }
     }
 
-    /// The time of the launch on home, going by its instructions.
-    pub(super) fn nominal_seconds(&self, work: &Workload) -> f64 {
-        let speed = self.capacities[0].speed.instructions_per_second;
-        work.instructions as f64 / (speed * self.occupancy(DeviceId::HOME, work))
+    /// The time of the whole launch on one device, going by its instructions.
+    pub(super) fn nominal_seconds_on(&self, device: DeviceId, work: &Workload) -> f64 {
+        let speed = self.capacities[device.index()]
+            .speed
+            .instructions_per_second;
+        work.instructions.max(1) as f64 / (speed * self.occupancy(device, work))
     }
 
     /// The share of a device that the launch keeps busy.
@@ -127,16 +129,21 @@ impl Devices {
         (work.blocks() / f64::from(multiprocessors)).min(1.0)
     }
 
-    /// The time of the launch when it is shared among `devices`, over its time on home.
-    pub(super) fn relative_time(&self, devices: std::ops::Range<usize>, work: &Workload) -> f64 {
-        let weight = |device: usize| f64::from(self.weights[device]);
-        // Blocks that are fewer than the multiprocessors take as long as that many would.
-        let time = |device: usize, blocks: f64| {
-            blocks.max(self.capacities[device].multiprocessors.into()) / weight(device)
-        };
-        let all: f64 = devices.clone().map(weight).sum();
-        let times = devices.map(|device| time(device, work.blocks() * weight(device) / all));
-        times.fold(0.0, f64::max) / time(0, work.blocks())
+    /// The time of the launch when the first `devices` share it, over its time on home.
+    pub(super) fn relative_time(&self, devices: usize, work: &Workload) -> f64 {
+        let weights = self.weights[..devices].iter().copied().map(f64::from);
+        let multiprocessors = self.capacities[..devices]
+            .iter()
+            .map(|it| it.multiprocessors);
+        let all: f64 = multiprocessors.map(f64::from).sum();
+        let home = f64::from(self.capacities[0].multiprocessors);
+        // Multiprocessors beyond the blocks have nothing to do.
+        let unused = home.min(work.blocks()) / work.blocks().min(all);
+        (f64::from(self.weights[0]) / weights.sum::<f64>()).max(if work.blocks() < all {
+            unused
+        } else {
+            0.0
+        })
     }
 
     /// The time to reach what the first `devices` have no room for, in host memory.
@@ -147,7 +154,8 @@ impl Devices {
 
     /// Whether the parts of a launch are long enough to pay for launching their boundaries apart.
     pub fn can_hide_halos(&self, work: &Workload) -> bool {
-        let part = self.nominal_seconds(work) * self.relative_time(0..self.weights.len(), work);
+        let part = self.nominal_seconds_on(DeviceId::HOME, work)
+            * self.relative_time(self.weights.len(), work);
         part > 10.0 * self.overhead()
     }
 }

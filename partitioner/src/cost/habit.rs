@@ -4,6 +4,8 @@
 //! change of layout also moves data once. It is made when the time lost by not changing has grown
 //! to that price, so a launch that repeats is spread and one that does not stays where its data is.
 
+use troika_topology::DeviceId;
+
 use super::{Devices, Workload};
 
 /// The launches that a kernel is assumed to have still to come, when it is first seen.
@@ -15,7 +17,7 @@ const CLEAR_GAIN: f64 = 0.9;
 /// Launches after a change whose copies are the price of the change. Two buffers may take turns.
 const SETTLING: u32 = 2;
 
-/// About how many launches it takes to forget a layout's traffic. Programs have phases.
+/// Programs have phases, so a layout's traffic is forgotten, in this many times as long as it took.
 const MEMORY: u32 = 256;
 
 /// How a launch is cut.
@@ -65,11 +67,20 @@ impl Record {
         (self.paces.iter()).try_fold(f64::INFINITY, |least, pace| Some(least.min((*pace)?)))
     }
 
-    fn grow_older(&mut self) {
+    /// `seconds` have passed in another layout.
+    fn grow_older(&mut self, seconds: f64) {
         self.age += 1;
-        self.traffic *= 1.0 - 1.0 / f64::from(MEMORY);
+        self.traffic = (self.traffic - seconds / f64::from(MEMORY)).max(0.0);
         if self.age == 8 * MEMORY {
-            *self = Self::new(self.layout);
+            let traffic = if self.traffic.is_finite() {
+                self.traffic
+            } else {
+                0.0
+            };
+            *self = Self {
+                traffic,
+                ..Self::new(self.layout)
+            };
         }
     }
 }
@@ -119,7 +130,11 @@ impl Habit {
             self.change_to(0);
             return Layout::WHOLE;
         };
-        self.learn(paid + if self.current == 0 { 0.0 } else { aftermath });
+        let running = self.running_seconds(&self.records[self.current], devices, work);
+        self.learn(running + paid, paid + aftermath);
+        if self.current == 0 && paid > 0.0 && self.follow_data(devices, work, paid, &mut price) {
+            return self.records[self.current].layout;
+        }
 
         let steady = |index: usize| self.steady_seconds(&self.records[index], devices, work);
         let best = (0..self.records.len()).min_by(|&a, &b| steady(a).total_cmp(&steady(b)));
@@ -151,10 +166,10 @@ impl Habit {
     /// The predicted time of the launch on home.
     pub fn whole_seconds(&self, devices: &Devices, work: &Workload) -> f64 {
         let timed = self.records.iter().find_map(|record| {
-            let relative = devices.relative_time(0..record.layout.devices, work);
+            let relative = devices.relative_time(record.layout.devices, work);
             Some(record.pace()? * work.instructions as f64 / relative)
         });
-        timed.unwrap_or_else(|| devices.nominal_seconds(work))
+        timed.unwrap_or_else(|| devices.nominal_seconds_on(DeviceId::HOME, work))
     }
 
     /// Whether some split would gain if its copies were free.
@@ -169,7 +184,7 @@ impl Habit {
         let running = match record.pace() {
             Some(pace) => pace * work.instructions as f64,
             None => {
-                self.whole_seconds(devices, work) * devices.relative_time(0..count, work)
+                self.whole_seconds(devices, work) * devices.relative_time(count, work)
                     + devices.spill_seconds(count, work)
             }
         };
@@ -181,12 +196,42 @@ impl Habit {
         self.running_seconds(record, devices, work) + record.traffic
     }
 
-    fn learn(&mut self, traffic: f64) {
+    /// Splits a launch whose data others have spread, if that is quicker than gathering it.
+    fn follow_data(
+        &mut self,
+        devices: &Devices,
+        work: &Workload,
+        gathering: f64,
+        price: &mut impl FnMut(Layout) -> Option<f64>,
+    ) -> bool {
+        let whole = self.running_seconds(&self.records[0], devices, work) + gathering;
+        let splits = self.records.iter().enumerate().skip(1);
+        let mut costs = splits.filter_map(|(index, record)| {
+            let running = self.running_seconds(record, devices, work);
+            let asked = (running < whole).then(|| price(record.layout))??;
+            Some((index, running + asked))
+        });
+        let Some((index, _)) = costs.find(|(_, cost)| *cost < CLEAR_GAIN * whole) else {
+            return false;
+        };
+        // The data was gathered only just now, so it would have to be every time.
+        if self.launches <= self.settled_at {
+            self.records[0].traffic = gathering;
+        }
+        self.change_to(index);
+        true
+    }
+
+    /// A launch is about to take `seconds` in the current layout, and to cause `traffic`.
+    fn learn(&mut self, seconds: f64, traffic: f64) {
         self.launches = self.launches.saturating_add(1);
         let counted = self.launches.saturating_sub(self.settled_at).min(MEMORY);
         for (index, record) in self.records.iter_mut().enumerate() {
             if index != self.current {
-                record.grow_older();
+                record.grow_older(seconds);
+            } else if index == 0 {
+                // One gather says nothing about the next.
+                record.traffic = 0.0;
             } else if counted > 0 {
                 record.traffic += (traffic - record.traffic) / f64::from(counted);
             }

@@ -31,6 +31,13 @@ pub struct Schedule {
     home_has_room: f64,
 }
 
+impl Devices {
+    /// Whether a launch is long enough to gain from any device but home.
+    pub fn is_worth_moving(&self, seconds: f64) -> bool {
+        seconds * CLEAR_GAIN >= self.overhead()
+    }
+}
+
 impl Schedule {
     /// Notes that all devices have, or will have, come equally far.
     pub fn level(&mut self) {
@@ -48,9 +55,6 @@ impl Schedule {
         footprint: &Footprint,
         mut price: impl FnMut(DeviceId) -> Option<f64>,
     ) -> DeviceId {
-        if seconds * CLEAR_GAIN < devices.overhead() {
-            return DeviceId::HOME;
-        }
         let last_end = |wanted: &dyn Fn(&Booking) -> bool| {
             let ends = self.bookings.iter().filter(|it| wanted(it));
             ends.map(|it| it.end).fold(0.0, f64::max)
@@ -63,8 +67,9 @@ impl Schedule {
         let mut to_beat = end - seconds * CLEAR_GAIN;
         for other in DeviceId::first(devices.weights().len()).skip(1) {
             let Some(copies) = price(other) else { continue };
-            let relative = devices.relative_time(other.index()..other.index() + 1, work);
-            let start = (ready + copies).max(last_end(&|it| it.device == other));
+            let relative = devices.nominal_seconds_on(other, work)
+                / devices.nominal_seconds_on(DeviceId::HOME, work);
+            let start = ready.max(last_end(&|it| it.device == other)) + copies;
             let finish = start + seconds * relative + devices.overhead();
             if finish < to_beat {
                 (device, end, to_beat) = (other, finish, finish);

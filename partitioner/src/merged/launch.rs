@@ -129,7 +129,19 @@ impl MergedPlanner {
         for (device, part) in job.devices() {
             self.count_fetch(device, &part.footprint, &mut before);
         }
+        self.count_variables(job, &mut before);
         let after = self.count_shared(job, &mut before);
         before.seconds(&self.links) + after.seconds(&self.links)
+    }
+
+    /// The predicted time to bring all that `job` writes to home.
+    pub fn price_of_return(&self, job: &Job<'_>) -> f64 {
+        let mut traffic = Traffic::default();
+        for (device, part) in job.devices().filter(|it| it.0 != HOME) {
+            for region in &part.footprint.may_write {
+                traffic.add(device, HOME, region.bytes());
+            }
+        }
+        traffic.seconds(&self.links)
     }
 }

@@ -179,6 +179,11 @@ impl MergedPlanner {
         self.graph.take_batch()
     }
 
+    /// The point that the stream's next parts will wait for.
+    pub fn fence_of(&self, stream: StreamId) -> Option<Point> {
+        self.streams.get(&stream)?.fence
+    }
+
     /// Where the work of `streams` ends on the devices other than home.
     pub fn last_parts(&self, streams: &[StreamId]) -> Vec<Point> {
         let states = streams.iter().filter_map(|stream| self.streams.get(stream));
@@ -215,6 +220,13 @@ impl MergedPlanner {
 }
 
 impl Footprint {
+    fn reading(region: Region) -> Self {
+        Self {
+            may_read: vec![region],
+            ..Self::default()
+        }
+    }
+
     /// The footprint of work that may read and write anything.
     pub fn everything() -> Self {
         Self {

@@ -176,10 +176,7 @@ impl MergedPlanner {
 
     /// Adds the copies that precede the parts to `before`, and gives those that follow them.
     pub(super) fn count_shared(&self, job: &Job<'_>, before: &mut Traffic) -> Traffic {
-        let reading = |range| Footprint {
-            may_read: vec![Region::contiguous(range)],
-            ..Footprint::default()
-        };
+        let reading = |range| Footprint::reading(Region::contiguous(range));
         let mut after = Traffic::default();
         for shared in job.shared {
             self.count_fetch(HOME, &reading(shared.range.clone()), before);

@@ -9,6 +9,7 @@ use std::ops::Range;
 use troika_topology::DeviceId;
 
 use super::{HOME, Job, MergedPlanner};
+use crate::cost::Traffic;
 use crate::graph::{Lane, Op};
 use crate::hazards::{Access, Space};
 use crate::transfer::{Place, Rows, Transfer};
@@ -102,6 +103,26 @@ impl MergedPlanner {
         }
     }
 
+    /// Adds the copies that variables need, beyond those that the directory knows to be needed.
+    pub(super) fn count_variables(&self, job: &Job<'_>, traffic: &mut Traffic) {
+        for variable in job.variables {
+            let shadow = variable.shadow_region();
+            let known = self.shadows.iter().find(|it| it.shadow == shadow);
+            let has_changed = known.is_some_and(|it| it.current == Current::Original);
+            for (device, part) in job.devices() {
+                let own = (part.footprint.may_read.iter()).filter(|it| it.may_overlap(&shadow));
+                match (variable.copy, has_changed && device != HOME) {
+                    (Some(_), true) => traffic.add(HOME, device, shadow.bytes()),
+                    (Some(_), false) => {
+                        self.count_fetch(device, &Footprint::reading(shadow), traffic)
+                    }
+                    (None, true) => own.for_each(|it| traffic.add(HOME, device, it.bytes())),
+                    (None, false) => {}
+                }
+            }
+        }
+    }
+
     pub(super) fn note_written_variables(&mut self, job: &Job<'_>) {
         for variable in job.variables.iter().filter(|it| it.copy.is_none()) {
             let own = job.parts.iter().flat_map(|it| &it.footprint.may_write);
@@ -126,7 +147,9 @@ impl MergedPlanner {
             if self.shadows[index].current == Current::Shadow
                 && (is_written || meets(&footprint.may_read))
             {
-                self.fetch_except(HOME, shadow, &[]);
+                let reading = Footprint::reading(shadow);
+                self.gathering_seconds += self.price_on(HOME, &reading);
+                self.fetch(HOME, &reading);
                 self.copy_on_home(shadow, original);
                 self.shadows[index].current = Current::Both;
             }

@@ -39,6 +39,8 @@ pub enum Unsplit {
     TooComplex,
     #[error("its grid is empty or its arguments are incomplete")]
     InvalidLaunch,
+    #[error("it may wait for another kernel or a copy to change memory")]
+    Polls,
 }
 
 /// A reason, and the PTX line of the instruction behind it.

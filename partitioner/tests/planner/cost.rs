@@ -102,6 +102,42 @@ fn a_launch_whose_copies_outweigh_its_gain_is_seldom_tried_again() {
 }
 
 #[test]
+fn one_gather_does_not_keep_a_launch_split() {
+    // Its data starts spread, and then every split launch swaps the halves.
+    let price = |layout, last| match (layout, last) {
+        (Layout::WHOLE, Layout::WHOLE) => 0.0,
+        _ => 5.0 * MILLISECOND,
+    };
+    let (devices, work) = (devices(&[1, 1]), work(MILLISECOND));
+    let (mut habit, mut last) = (Habit::default(), Layout::across(2));
+    let next = |_| {
+        last = habit.choose(&devices, (&work, 1), 0.0, |layout| {
+            Some(price(layout, last))
+        });
+        last
+    };
+
+    let layouts: Vec<_> = (0..500).map(next).collect();
+
+    assert!(count(&layouts, Layout::WHOLE) >= 490);
+}
+
+#[test]
+fn a_tiny_launch_follows_data_that_others_keep_spreading() {
+    let price = |layout, _| {
+        if layout == Layout::WHOLE {
+            MILLISECOND
+        } else {
+            0.0
+        }
+    };
+
+    let layouts = run(&devices(&[1, 1]), work(1e-6), 1000, price);
+
+    assert!(count(&layouts, Layout::across(2)) >= 998);
+}
+
+#[test]
 fn the_axis_that_moves_less_wins() {
     let other_axis = Layout {
         devices: 2,
@@ -229,6 +265,11 @@ fn independent_launches_of_one_stream_go_to_different_devices() {
     assert_eq!(place(1, &independent, 0.0), [0, 1, 2, 0]);
     assert_eq!(place(1, &independent, 5.0 * MILLISECOND), [0; 4]);
     assert_eq!(place(1, &[(1, 0); 4], 0.0), [0; 4]);
+
+    // A device's copies take turns, so a backlog on home makes them no cheaper.
+    let many: Vec<_> = (0..30).map(|buffer| (1, buffer)).collect();
+    let devices = place(1, &many, 10.0 * MILLISECOND);
+    assert!(devices.iter().filter(|&&device| device != 0).count() <= 4);
 }
 
 #[test]

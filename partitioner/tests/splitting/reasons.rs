@@ -246,7 +246,13 @@ fn only_a_repeated_look_at_shared_state_is_polling() {
     for compiled in WHOLE.iter() {
         let may_poll = |kernel: &&str| summarize(&compiled.module, kernel).may_poll();
         let polling: Vec<_> = compiled.module.kernel_names().filter(may_poll).collect();
-        assert_eq!(polling, ["waiting", "waiting_in_a_callee"]);
+        assert_eq!(
+            polling,
+            ["waiting", "waiting_past_the_cache", "waiting_in_a_callee"]
+        );
         assert!(may_poll(&"not_in_the_module"));
+        let split = |kernel| Launch::linear().plan(&compiled.module, kernel).split;
+        assert_eq!(split("waiting_past_the_cache"), Err(Unsplit::Polls));
+        assert!(split("streaming_past_the_cache").is_ok());
     }
 }

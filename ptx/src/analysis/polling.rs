@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use super::calls::callee;
 use super::cfg::Cfg;
 use super::effect::is_ordered;
-use crate::ir::{Flag, FunctionId, Instruction, Module, Opcode, Space};
+use crate::ir::{Body, Flag, FunctionId, Instruction, Module, Opcode, Space};
 
 /// The system calls of the PTX ABI. They have no body, and none waits for the program.
 const SYSTEM_CALLS: [&str; 4] = ["vprintf", "malloc", "free", "__assertfail"];
@@ -45,7 +45,8 @@ pub(super) fn may_poll(module: &Module, kernel: FunctionId) -> bool {
                 is_used |=
                     used.contains(&register) || body.registers[register.index()].binding.is_some();
             });
-            if is_used && sees_fresh_values(instruction, fenced) {
+            if is_used && sees_fresh_values(instruction, fenced) && !only_streams(instruction, body)
+            {
                 return true;
             }
         }
@@ -75,5 +76,38 @@ fn sees_fresh_values(instruction: &Instruction, fenced: bool) -> bool {
         Opcode::Ld => global && coherent && !instruction.has(Flag::Nc),
         Opcode::Atom | Opcode::Other(_) => global,
         _ => false,
+    }
+}
+
+/// Whether it is a plain load whose value only ever goes into stores to global memory, and so
+/// cannot keep a thread waiting.
+fn only_streams(load: &Instruction, body: &Body) -> bool {
+    if load.opcode != Opcode::Ld || is_ordered(load) {
+        return false;
+    }
+    let mut derived = FxHashSet::default();
+    load.for_each_written(|register| _ = derived.insert(register));
+    loop {
+        let known = derived.len();
+        for instruction in body.instructions() {
+            let mut depends = false;
+            instruction.for_each_read(|register| depends |= derived.contains(&register));
+            let is_global = instruction.space() == Some(Space::Global);
+            if !depends || is_global && matches!(instruction.opcode, Opcode::St | Opcode::Red) {
+                continue;
+            }
+            // A branch, a call, or a store from which it may come back.
+            if instruction.destination().is_none()
+                || matches!(instruction.opcode, Opcode::Call | Opcode::Atom)
+            {
+                return false;
+            }
+            instruction.for_each_written(|register| _ = derived.insert(register));
+        }
+        if derived.len() == known {
+            return derived
+                .iter()
+                .all(|it| body.registers[it.index()].binding.is_none());
+        }
     }
 }

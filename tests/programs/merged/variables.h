@@ -76,6 +76,22 @@ CASE(a_variable_changes_through_its_address) {
     EXPECT_SAME(got, model);
 }
 
+KERNEL mark_through(const unsigned* in_history, unsigned* out) {
+    int i = thread_index();
+    history[i] = 1;
+    out[in_history + i - history] = 7;
+}
+
+CASE(a_pointer_into_a_written_variable_gives_an_index) {
+    Buffer<> out(1024);
+    unsigned* address;
+    OK(cudaGetSymbolAddress((void**)&address, history));
+    scatter(out);
+    LAUNCH(WHOLE, mark_through, 8, 128, address, out);
+    std::fill(out.model.begin(), out.model.end(), 7);
+    EXPECT_EVERYWHERE(out);
+}
+
 KERNEL scale_by_factor(unsigned* data) {
     if (thread_index() < N) data[thread_index()] = data[thread_index()] * factor + 1;
 }

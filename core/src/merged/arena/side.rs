@@ -29,6 +29,8 @@ pub(super) struct Side {
     /// granule is mapped at each of `gaps`, after a chunk that ends where its allocation does.
     guard: Option<Box<dyn Backing>>,
     gaps: FxHashSet<u64>,
+    /// Whether it is mapped at the first granule too.
+    is_guarded_in_front: bool,
 }
 
 impl Side {
@@ -51,11 +53,19 @@ impl Side {
             backings: FxHashMap::default(),
             guard: None,
             gaps: FxHashSet::default(),
+            is_guarded_in_front: false,
         })
     }
 
     pub fn addresses(&self) -> Range<u64> {
         self.addresses.clone()
+    }
+
+    /// Gives kernels that read a little before the first allocation the same luck, if there is
+    /// memory for it. Returns the addresses that are left.
+    pub fn guard_front(&mut self) -> Range<u64> {
+        self.is_guarded_in_front = self.map_guard(self.addresses.start).is_ok();
+        self.addresses.start + GRANULE..self.addresses.end
     }
 
     /// Bytes that chunks could still get on the device, once other slices have `taken` theirs.
@@ -191,6 +201,9 @@ impl Side {
 impl Drop for Side {
     fn drop(&mut self) {
         self.remove_slab(self.addresses());
+        if let Some(guard) = self.guard.as_ref().filter(|_| self.is_guarded_in_front) {
+            guard.unmap(self.own(&(self.addresses.start..self.addresses.start + GRANULE)));
+        }
         self.context.memory().unreserve(self.own(&self.addresses));
     }
 }

@@ -81,6 +81,15 @@ KERNEL(waiting) {
     while (*(const volatile float *)in == 0) {}
 }
 
+KERNEL(waiting_past_the_cache) {
+    while (__ldcg(in) == 0) {}
+    out[X] = 1;
+}
+
+KERNEL(streaming_past_the_cache) {
+    for (int i = X; i < w; i += gridDim.x * blockDim.x) out[i] = __ldcg(in + i) + 1;
+}
+
 __noinline__ __device__ int peek(float *flag) { return atomicAdd((int *)flag, 0); }
 
 KERNEL(waiting_in_a_callee) {
