@@ -38,8 +38,10 @@ impl Setup {
         }
     }
 
-    /// The devices have about `memory` bytes between them, or plenty.
+    /// For a large program, the devices mostly have only about its `memory` between them.
     pub fn merged(random: &mut Rng, count: u8, memory: Option<u64>) -> Self {
+        let is_large = memory.is_some();
+        let memory = memory.filter(|_| !one_in(random, 4));
         let (are_equal, direct_in_four) = (random.bool(), pick(random, &[0, 0, 2, 4, 4]));
         let mut device = |_| {
             let multiprocessors = if are_equal { 2 } else { random.u32(1..6) };
@@ -56,7 +58,7 @@ impl Setup {
             merge: Some([MergePolicy::Always, MergePolicy::Auto][usize::from(one_in(random, 4))]),
             // The checked mode adds work, and with it edges that could hide a missing one.
             is_checked: !one_in(random, 4),
-            verifies: memory.is_none() && one_in(random, 16),
+            verifies: !is_large && one_in(random, 16),
             seed: random.u64(..),
             eagerness: pick(random, &[0, 0, 10, 40, 70]),
         }

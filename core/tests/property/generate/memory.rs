@@ -134,6 +134,25 @@ impl Generator {
         (Window { place, pitch }, Extent { width, height })
     }
 
+    /// Fills more separate bytes than the dependency graph remembers of a stream.
+    pub(super) fn flurry(&mut self) {
+        let buffer = self.random.usize(..self.buffers);
+        let end = self.reference.contents.sizes[buffer] as i64;
+        for value in 1..self.random.u32(48..64) {
+            let offset = end - 2 * i64::from(value);
+            let to = Window {
+                place: Place { buffer, offset },
+                pitch: 1,
+            };
+            self.issue(Work::Fill {
+                to,
+                extent: Extent::linear(1),
+                value,
+                element_bytes: 1,
+            });
+        }
+    }
+
     /// Lets the host write or read a part of a buffer.
     pub(super) fn transfer(&mut self, buffer: usize) {
         let (window, extent) = self.window(buffer, 1);

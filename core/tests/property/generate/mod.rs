@@ -38,8 +38,10 @@ struct Generator {
 
 /// The buffers of a large program lie in allocations of several granules.
 pub fn program(mut random: Rng, is_large: bool) -> Program {
-    let kernels = (0..random.u32(1..4))
-        .map(|nth| Kernel::generate(&mut random, format!("{KERNEL_PREFIX}{nth}"), is_large));
+    // An index with no bound makes the runtime combine whole allocations, which takes long here.
+    let bounds_indices = is_large && !one_in(&mut random, 100);
+    let names = (0..random.u32(1..4)).map(|nth| format!("{KERNEL_PREFIX}{nth}"));
+    let kernels = names.map(|name| Kernel::generate(&mut random, name, bounds_indices));
     let kernels: Vec<_> = kernels.collect();
     let ptx = kernel::module(&mut random, &kernels);
     let mut generator = Generator {
@@ -205,6 +207,8 @@ impl Generator {
             if !used.is_empty() && self.one_in(3) {
                 let buffer = pick(&mut self.random, &used);
                 self.transfer(buffer);
+            } else if self.one_in(16) {
+                self.flurry();
             }
         }
     }

@@ -109,7 +109,7 @@ impl Writer<'_> {
 
     /// An index that data decides.
     pub(super) fn looked_up(&mut self) -> Guarded {
-        if self.is_in_large_memory || self.one_in(2) {
+        if self.bounds_indices || self.one_in(2) {
             let array = self.array(Role::Input, None);
             let number = self.load(array, self.i);
             return self.bounded(number);

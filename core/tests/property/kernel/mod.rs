@@ -46,8 +46,8 @@ struct Writer<'a> {
     text: Text,
     name: String,
     is_struct: bool,
-    /// Its allocations take megabytes, so an index with no bound would make the test slow.
-    is_in_large_memory: bool,
+    /// Whether an index from memory is always brought below some limit.
+    bounds_indices: bool,
     pointers: Vec<Pointer>,
     variables: Vec<usize>,
     sizes: [Value; 3],
@@ -63,13 +63,13 @@ struct Writer<'a> {
 }
 
 impl Kernel {
-    pub fn generate(random: &mut Rng, name: String, is_in_large_memory: bool) -> Self {
+    pub fn generate(random: &mut Rng, name: String, bounds_indices: bool) -> Self {
         let walks = Walks::generate(random);
         let mut text = Text::default();
         let [w, h, d, n, k, salt, sum] = [(); 7].map(|()| text.word());
         let mut writer = Writer {
             is_struct: one_in(random, 4),
-            is_in_large_memory,
+            bounds_indices,
             random,
             text,
             name,
