@@ -165,6 +165,10 @@ fn every_kind_of_file_with_ptx_is_read() {
     .expect_exit(0);
     let output = explain_built("-shared -Xcompiler=-fPIC second.o").expect_exit(0);
     expect(&output, "Some kernels are not shown", &["sm_86 but no PTX"]);
+    let only_ptx = "-arch=compute_80 -shared -Xcompiler=-fPIC first.cu -o out".split(' ');
+    run(Command::new(&nvcc).current_dir(&folder).args(only_ptx)).expect_exit(0);
+    let output = explain(&folder.path().join("out"), &[]).expect_exit(0);
+    assert!(!output.stdout.contains("not shown"), "{output}");
     (explain_built("-cubin").expect_exit(2)).expect_message(&["sm_80 but no PTX"]);
 }
 

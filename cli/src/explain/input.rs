@@ -61,9 +61,11 @@ pub fn modules(path: &Path) -> Result<Vec<std::result::Result<String, ImageError
     })
 }
 
-/// nvcc links into every program a fatbin that has machine code but no kernel.
+/// nvcc links into every program a fatbin with no kernel. In a build for PTX alone it is empty.
 fn has_kernels(fatbin: &[u8]) -> Option<bool> {
-    let cubin = extract_cubin(fatbin).ok()??;
+    let Some(cubin) = extract_cubin(fatbin).ok()? else {
+        return Some(false);
+    };
     let file = object::File::parse(&*cubin).ok()?;
     let mut sections = file.sections();
     Some(sections.any(|it| {
