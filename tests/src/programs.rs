@@ -59,4 +59,4 @@ programs! {
 }
 
 /// Those that use calls whose signatures CUDA 13 changed.
-pub const ONLY_CUDA_13: &[Program] = &[GRAPHS, CAPTURED_CUBLAS, COPIES];
+pub const ONLY_CUDA_13: &[Program] = &[GRAPHS, CAPTURED_CUBLAS, COPIES, POOLED];
