@@ -10,7 +10,7 @@ source scripts/lib/tools.sh
 
 (($#)) || die "usage: benches/placement.sh SPEC[@LINK]..."
 troika=${TROIKA_TEST_BIN:-$TARGET/release/troika}
-program=${TROIKA_TEST_PROGRAMS:-$TARGET/bench}/placement_bench-13
+program=${TROIKA_TEST_PROGRAMS:-$TARGET/bench}/placement_bench-13/placement_bench
 if [[ -z ${TROIKA_TEST_BIN:-} ]]; then
     need_rust
     cargo build --release

@@ -8,6 +8,8 @@
 # or a device spec.
 source "$(dirname "$0")/lib/common.sh"
 
+shopt -s extglob
+
 BUNDLE=$PWD/target/gpu
 
 pack() {
@@ -45,11 +47,11 @@ pack() {
     say "target/gpu holds $(du -sm "$BUNDLE" | cut -f1) MiB"
 }
 
-# Sets `summary` and `failed`.
-run_tests() {
-    local filter=${1:-on_gpu} logs suite log names pids=() started=() i status
+# run_suites FILTER SUITE...: runs them all at once, and sets `summary` and `failed`.
+run_suites() {
+    local filter=$1 logs suite log names pids=() started=() i status
     logs=$(mktemp -d)
-    for suite in "$BUNDLE"/tests/*; do
+    for suite in "${@:2}"; do
         # Only the tests that name a GPU: the others need clang.
         mapfile -t names < <("$suite" --list "$filter" | sed -n 's/^\(.*on_gpu.*\): test$/\1/p')
         ((${#names[@]})) || continue
@@ -64,10 +66,17 @@ run_tests() {
         suite=${started[i]} log=$logs/${started[i]}
         cat "$log"
         ((status == 0)) || failed=1
-        summary+=("$suite: $(grep '^test result' "$log" || echo "ended with status $status")")
+        summary+=("$suite: $(grep '^test result:' "$log" || echo "ended with status $status")")
         mapfile -t -O ${#summary[@]} summary < <(grep -E '^test .* FAILED$|SKIPPED' "$log" | sed 's/^/    /')
     done
     rm -rf "$logs"
+}
+
+run_tests() {
+    local filter=${1:-on_gpu}
+    run_suites "$filter" "$BUNDLE"/tests/!(pooled)
+    # The driver is so slow to pin host memory while others use it that these cases would seem to hang.
+    run_suites "$filter" "$BUNDLE"/tests/pooled
     if ((${#summary[@]} == 0)); then
         summary+=("no GPU test matches \`$filter\`")
         failed=1
@@ -89,6 +98,11 @@ run_bench() {
     [[ -z ${1:-} ]] || return 0
     if ! table=$(benches/links.sh nvidia:0/2); then
         summary+=("the benchmark of links FAILED")
+        failed=1
+    fi
+    summary+=("$table")
+    if ! table=$(benches/placement.sh nvidia:0/2 nvidia:0/2@staged nvidia:0/3+1); then
+        summary+=("the benchmark of placement FAILED")
         failed=1
     fi
     summary+=("$table")
