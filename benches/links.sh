@@ -7,20 +7,11 @@
 # A wrong copy is a failure, and a slow one is not. TROIKA_TEST_BIN and TROIKA_TEST_PROGRAMS name
 # prebuilt binaries.
 source "$(dirname "$0")/../scripts/lib/common.sh"
-source scripts/lib/tools.sh
+source scripts/lib/bench.sh
 
 (($#)) || die "usage: benches/links.sh SPEC..."
-troika=${TROIKA_TEST_BIN:-$TARGET/release/troika}
-program=${TROIKA_TEST_PROGRAMS:-$TARGET/bench}/links-13/links
-if [[ -z ${TROIKA_TEST_BIN:-} ]]; then
-    need_rust
-    cargo build --release
-fi
-if [[ -z ${TROIKA_TEST_PROGRAMS:-} ]]; then
-    need_nvcc 13.0
-    mkdir -p "${program%/*}"
-    "$TROIKA_TEST_NVCC13" benches/links.cu -o "$program"
-fi
+need_troika
+need_program links benches/links.cu
 topology=$(mktemp --suffix=.toml)
 trap 'rm -f "$topology"' EXIT
 

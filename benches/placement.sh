@@ -6,20 +6,11 @@
 # A figure is the median of three runs, which alternate. Every run's results must be the same.
 # TROIKA_TEST_BIN and TROIKA_TEST_PROGRAMS name prebuilt binaries.
 source "$(dirname "$0")/../scripts/lib/common.sh"
-source scripts/lib/tools.sh
+source scripts/lib/bench.sh
 
 (($#)) || die "usage: benches/placement.sh SPEC[@LINK]..."
-troika=${TROIKA_TEST_BIN:-$TARGET/release/troika}
-program=${TROIKA_TEST_PROGRAMS:-$TARGET/bench}/placement_bench-13/placement_bench
-if [[ -z ${TROIKA_TEST_BIN:-} ]]; then
-    need_rust
-    cargo build --release
-fi
-if [[ -z ${TROIKA_TEST_PROGRAMS:-} ]]; then
-    need_nvcc 13.0
-    mkdir -p "${program%/*}"
-    "$TROIKA_TEST_NVCC13" benches/placement.cu -o "$program"
-fi
+need_troika
+need_program placement_bench benches/placement.cu
 [[ $* != *cpu* ]] || need_clang
 
 echo "| Devices | Workload | One, ms | \`--merge=always\` | \`--merge\` |"

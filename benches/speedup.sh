@@ -7,7 +7,7 @@
 # wall-clock time of its launches after a warm-up. Every run checks its result; a wrong one is a
 # failure, and a slow one is not. TROIKA_TEST_BIN and TROIKA_TEST_PROGRAMS name prebuilt binaries.
 source "$(dirname "$0")/../scripts/lib/common.sh"
-source scripts/lib/tools.sh
+source scripts/lib/bench.sh
 
 runs=3
 examples=(gemm nbody)
@@ -21,12 +21,8 @@ while [[ ${1:-} == --* ]]; do
 done
 (($#)) || die "usage: benches/speedup.sh [--runs N] [--only gemm|nbody] SPEC..."
 
-troika=${TROIKA_TEST_BIN:-$TARGET/release/troika}
+need_troika
 programs=${TROIKA_TEST_PROGRAMS:-$TARGET/bench}
-if [[ -z ${TROIKA_TEST_BIN:-} ]]; then
-    need_rust
-    cargo build --release
-fi
 if [[ -z ${TROIKA_TEST_PROGRAMS:-} ]]; then
     need_nvcc 13.0
     for example in "${examples[@]}"; do
