@@ -41,7 +41,7 @@ impl Setup {
     /// For a large program, the devices mostly have only about its `memory` between them.
     pub fn merged(random: &mut Rng, count: u8, memory: Option<u64>) -> Self {
         let is_large = memory.is_some();
-        let memory = memory.filter(|_| !one_in(random, 4));
+        let memory = memory.filter(|_| !one_in(random, 32));
         let (are_equal, direct_in_four) = (random.bool(), pick(random, &[0, 0, 2, 4, 4]));
         let mut device = |_| {
             let multiprocessors = if are_equal { 2 } else { random.u32(1..6) };
