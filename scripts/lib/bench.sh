@@ -15,5 +15,5 @@ need_program() {
     [[ -z ${TROIKA_TEST_PROGRAMS:-} ]] || return 0
     need_nvcc 13.0
     mkdir -p "${program%/*}"
-    "$TROIKA_TEST_NVCC13" "$2" -o "$program"
+    "$TROIKA_TEST_NVCC13" -Xcompiler=-O2 "$2" -o "$program"
 }

@@ -37,7 +37,7 @@ programs! {
     CAPTURED_CUBLAS = "captured_cublas" from "tests/programs/captured_cublas.cu";
     COPIES = "copies" from "tests/programs/copies.cu";
     LINKS = "links" from "benches/links.cu";
-    PLACEMENT_BENCH = "placement_bench" from "benches/placement.cu";
+    PLACEMENT_BENCH = "placement_bench" from "benches/placement.cu" with ["-Xcompiler=-O2"];
     TRAP = "trap" from "tests/programs/trap.cu";
     REFUSALS = "refusals" from "tests/programs/refusals.cpp";
     MERGED = "merged" from "tests/programs/merged.cu";

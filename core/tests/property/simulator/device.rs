@@ -10,10 +10,10 @@ use troika_core::backend::{
 };
 use troika_core::{Code, Image, Result, Speed};
 
-use super::World;
 use super::code::Module;
 use super::memory::ZONES;
 use super::queue::{Event, Queue};
+use super::{Role, World};
 use crate::coverage;
 
 pub const CAPABILITY: u32 = 80;
@@ -102,6 +102,29 @@ impl Context {
     }
 }
 
+impl Context {
+    fn add_queue(&self, role: Role) -> Result<Arc<dyn backend::Queue>> {
+        let queues = &mut self.world.0.lock().queues;
+        let index = queues.len();
+        queues.push(super::Queue {
+            device: self.device,
+            role,
+            instructions_per_second: self.speed.instructions_per_second,
+            waiting: Default::default(),
+            ends: Vec::new(),
+            polls: 0,
+        });
+        self.queues.lock().push(index);
+        Ok(Arc::new(Queue {
+            world: Arc::clone(&self.world),
+            handle: Handle::unique(),
+            device: self.device,
+            index,
+            last_run: Mutex::default(),
+        }))
+    }
+}
+
 impl backend::Context for Context {
     fn handle(&self) -> Handle {
         self.handle
@@ -140,27 +163,19 @@ impl backend::Context for Context {
     }
 
     fn legacy_queue(&self) -> Result<Arc<dyn backend::Queue>> {
-        self.create_queue(QueueOptions::default())
+        self.add_queue(Role::Legacy)
     }
 
-    fn create_queue(&self, _options: QueueOptions) -> Result<Arc<dyn backend::Queue>> {
-        let queues = &mut self.world.0.lock().queues;
-        let index = queues.len();
-        queues.push(super::Queue {
-            device: self.device,
-            instructions_per_second: self.speed.instructions_per_second,
-            waiting: Default::default(),
-            ends: Vec::new(),
-            polls: 0,
-        });
-        self.queues.lock().push(index);
-        Ok(Arc::new(Queue {
-            world: Arc::clone(&self.world),
-            handle: Handle::unique(),
-            device: self.device,
-            index,
-            last_run: Mutex::default(),
-        }))
+    fn orders_legacy_queue(&self) -> bool {
+        self.world.0.lock().orders_legacy_queues
+    }
+
+    fn create_queue(&self, options: QueueOptions) -> Result<Arc<dyn backend::Queue>> {
+        self.add_queue(if options.blocking {
+            Role::Blocking
+        } else {
+            Role::Free
+        })
     }
 
     fn create_event(&self, _flags: u32) -> Result<Arc<dyn backend::Event>> {

@@ -35,8 +35,17 @@ struct Point {
     position: usize,
 }
 
+/// What a queue has to do with the legacy default stream.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Legacy,
+    Blocking,
+    Free,
+}
+
 struct Queue {
     device: usize,
+    role: Role,
     instructions_per_second: f64,
     /// Each with the time when it was issued.
     waiting: VecDeque<(Work, f64)>,
@@ -53,6 +62,8 @@ struct State {
     random: Rng,
     /// How likely, in hundredths, work is to run when nothing waits for it.
     eagerness: u32,
+    /// As NVIDIA's driver does on a whole GPU, and not on a slice.
+    orders_legacy_queues: bool,
     memory: Memory,
     queues: Vec<Queue>,
     /// The host's time.
@@ -66,6 +77,7 @@ impl World {
         Arc::new(Self(Mutex::new(State {
             random: Rng::with_seed(seed),
             eagerness,
+            orders_legacy_queues: seed.is_multiple_of(2),
             memory: Memory::default(),
             queues: Vec::new(),
             now: 0.0,
@@ -105,6 +117,7 @@ impl World {
         {
             let state = &mut *self.0.lock();
             state.queues.iter_mut().for_each(|queue| queue.polls = 0);
+            state.follow_legacy_order(queue);
             state.queues[queue].waiting.push_back((work, state.now));
         }
         self.wander();
@@ -176,6 +189,23 @@ impl World {
 }
 
 impl State {
+    fn follow_legacy_order(&mut self, index: usize) {
+        let followed = match self.queues[index].role {
+            Role::Legacy if self.orders_legacy_queues => Role::Blocking,
+            Role::Blocking if self.orders_legacy_queues => Role::Legacy,
+            _ => return,
+        };
+        for queue in 0..self.queues.len() {
+            let other = &self.queues[queue];
+            let is_near = other.device == self.queues[index].device;
+            if is_near && other.role == followed && !other.waiting.is_empty() {
+                let position = other.ends.len() + other.waiting.len();
+                let wait = Work::Wait(Point { queue, position });
+                self.queues[index].waiting.push_back((wait, self.now));
+            }
+        }
+    }
+
     fn has_reached(&self, point: Point) -> bool {
         self.queues[point.queue].ends.len() >= point.position
     }
