@@ -83,6 +83,12 @@ impl Runtime {
     }
 }
 
+impl Drop for Runtime {
+    fn drop(&mut self) {
+        self.machine.pools.clear();
+    }
+}
+
 /// One CUDA device: a worker, or all of them merged behind home.
 pub struct Device {
     pub(crate) machine: Arc<Machine>,

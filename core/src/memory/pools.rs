@@ -37,6 +37,13 @@ impl Pools {
         pool
     }
 
+    /// Lets go of every pool. Each holds its context, and so the machine.
+    pub fn clear(&self) {
+        let roles = std::mem::take(&mut *self.roles.lock());
+        let all = std::mem::take(&mut *self.all.lock());
+        drop((roles, all));
+    }
+
     fn in_role(&self, home: &Arc<Context>, role: Role) -> Arc<Pool> {
         let mut roles = self.roles.lock();
         let pool = roles

@@ -13,6 +13,7 @@ mod setup;
 mod simulator;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use fastrand::Rng;
@@ -38,6 +39,10 @@ fn run(program: &Program, setup: &Setup) -> Result<Coverage, String> {
     (played.map_err(|_| "it panicked, as shown above")?).map_err(|error| error.to_string())?;
     let mut coverage = world.take_coverage();
     coverage.count_report(&runtime.report(), setup.is_always());
+    drop(runtime);
+    if Arc::strong_count(&world) > 1 {
+        return Err("something of the runtime outlived it".into());
+    }
     match coverage.get(coverage::FAULTED) {
         0 => Ok(coverage),
         count => Err(format!("there were {count} {}", coverage::FAULTED)),
