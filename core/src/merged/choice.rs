@@ -26,8 +26,6 @@ const SAMPLING_PERIOD: u32 = 64;
 pub(super) struct Model {
     pub devices: Devices,
     schedule: Schedule,
-    /// The state's count, when the schedule last heard of it.
-    levellings: u64,
     split_launches: u64,
     samples: VecDeque<Sample>,
 }
@@ -103,7 +101,6 @@ impl Model {
         Self {
             devices: Devices::new(workers.iter().map(capacity).collect()),
             schedule: Schedule::default(),
-            levellings: 0,
             split_launches: 0,
             samples: VecDeque::new(),
         }
@@ -141,7 +138,7 @@ impl Model {
         {
             state.planner.time_link(crossing, seconds);
         }
-        if std::mem::replace(&mut self.levellings, state.levellings) != state.levellings {
+        if std::mem::take(&mut state.has_levelled) {
             self.schedule.level();
         }
     }

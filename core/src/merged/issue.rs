@@ -93,7 +93,7 @@ impl Merged {
         let (mut variables, mut copies) = (Vec::new(), Vec::new());
         for name in &placement.constants {
             let mut variable = request.module.shadowed(name, self)?;
-            let bytes = variable.original.end - variable.original.start;
+            let bytes = variable.shadow_region().bytes();
             let in_copies = rewritten.modules.iter().map(|module| {
                 let copy = module.variable(name).ok().filter(|it| it.bytes == bytes)?;
                 Some(copy.address)
@@ -199,7 +199,8 @@ impl Issuer<'_> {
             attributes: &[],
             params: &params,
         };
-        let with_shares = (!job.shared.is_empty()).then(|| {
+        let is_checked = self.merged.workers.machine.is_checked;
+        let with_shares = (is_checked && !job.shared.is_empty()).then(|| {
             let mut footprint: Footprint = part.footprint.clone();
             footprint.may_write.extend(job.shares_of(device));
             footprint
@@ -211,11 +212,11 @@ impl Issuer<'_> {
     }
 
     fn load(&self, constant: usize, device: DeviceId, queue: &dyn Queue) -> Result<()> {
-        let VariableUse {
-            original, shadow, ..
-        } = &self.equipment.variables[constant];
-        let pitch = original.end - original.start;
-        let from = shadow.wrapping_add(self.equipment.offsets[device.index()]);
+        let shadow = self.equipment.variables[constant].shadow_region();
+        let from = shadow
+            .shifted(self.equipment.offsets[device.index()])
+            .start();
+        let pitch = shadow.bytes();
         let to = self.equipment.copies[constant][device.index()];
         queue.copy(&Copy {
             from: Rows { start: from, pitch },

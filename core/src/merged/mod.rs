@@ -64,8 +64,8 @@ struct State {
     gates: FxHashMap<StreamId, Arc<dyn Event>>,
     /// Where home combines what several parts wrote.
     scratch: Range<u64>,
-    /// Counts the moments when all devices had to come equally far.
-    levellings: u64,
+    /// Whether all devices have had to come equally far since the cost model last asked.
+    has_levelled: bool,
     backlog: Backlog,
     /// Why everything now runs on home for good, unplanned.
     home_only: Option<&'static str>,
@@ -128,7 +128,7 @@ impl Merged {
         let state = State {
             planner,
             scratch: 0..0,
-            levellings: 0,
+            has_levelled: false,
             backlog: Backlog::default(),
             executor,
             gates: FxHashMap::default(),
@@ -196,7 +196,7 @@ impl Merged {
                 state.run(&batch)?;
             }
             let levels = matches!(work, Work::Opaque(_) | Work::Signals | Work::Waits);
-            state.levellings += u64::from(levels);
+            state.has_levelled |= levels;
             if matches!(work, Work::Opaque(Effect::Memory)) {
                 state.backlog = state.backlog.max(Backlog::Doubtful);
             }
@@ -241,7 +241,7 @@ impl Merged {
     pub fn last_parts(&self, stream: &Stream) -> Result<Vec<Arc<dyn Event>>> {
         let streams = covered_ids(stream);
         let mut state = self.lock()?;
-        state.levellings += 1;
+        state.has_levelled = true;
         let points = state.planner.last_parts(&streams).into_iter();
         points.map(|point| state.executor.event_at(point)).collect()
     }
@@ -260,7 +260,7 @@ impl Merged {
         let results = self.workers.mirrors().map(|mirror| mirror.synchronize());
         let finished = results.fold(Ok(()), Result::and);
         let mut state = self.lock()?;
-        state.levellings += 1;
+        state.has_levelled = true;
         state.keep_fault(finished)
     }
 

@@ -225,8 +225,7 @@ fn on_home(plan: &Plan, variables: &[VariableUse], arena: Range<u64>) -> Option<
     // A launch can be refused after home has been readied for it, so nothing is taken to be overwritten.
     footprint.must_write.clear();
     for variable in variables {
-        let bytes = variable.original.end - variable.original.start;
-        let shadow = variable.shadow..variable.shadow + bytes;
+        let shadow = variable.shadow_region().hull();
         footprint
             .may_read
             .retain(|it| !shadow.contains(&it.start()));

@@ -46,8 +46,7 @@ impl Shadows {
         }
         // Before the wait, or another thread's opaque work could queue a copy to a variable after it.
         for (merged, variable) in &all {
-            let bytes = variable.original.end - variable.original.start;
-            merged.forget(variable.shadow..variable.shadow + bytes);
+            merged.forget(variable.shadow_region().hull());
         }
         // A fault is reported by other calls.
         let _ = context.wait_for_users();

@@ -35,7 +35,8 @@ pub struct ModuleCopy {
 }
 
 impl VariableUse {
-    pub(super) fn shadow_region(&self) -> Region {
+    /// The shadow's bytes, which are as many as the variable's.
+    pub fn shadow_region(&self) -> Region {
         self.at(self.shadow)
     }
 
