@@ -43,7 +43,7 @@ pub use library::{Kernel, Library};
 pub use linker::Linker;
 pub use memory::{Allocation, MemoryKind, PhysicalMemory, Pool, PoolStatistics, Source};
 pub use module::{Function, Module};
-pub use report::Report;
+pub use report::{Report, demangled};
 pub use settings::Settings;
 pub use stream::{Effect, Stream};
 pub use troika_partitioner::{Extent, LaunchShape, MergePolicy, Rows, Speed};

@@ -12,7 +12,8 @@ use serde::Serialize;
 use troika_topology::Route;
 
 use self::verdicts::Verdicts;
-pub(crate) use self::verdicts::{Difference, Origin, Verdict, readable};
+pub use self::verdicts::demangled;
+pub(crate) use self::verdicts::{Difference, Origin, Verdict};
 use crate::{Code, Result};
 
 /// The file that `--report` writes. Users store these: add fields, and change none.
@@ -59,7 +60,7 @@ impl Report {
             .iter()
             .filter(|it| it.verdicts.differing_launches > 0);
         let wrong: Vec<_> = wrong
-            .map(|it| format!("`{}`", readable(&it.name)))
+            .map(|it| format!("`{}`", demangled(&it.name)))
             .collect();
         if differing > 0 {
             Some(format!(

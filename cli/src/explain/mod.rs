@@ -11,7 +11,7 @@ mod sum;
 
 use std::path::Path;
 
-use troika_core::{Code, Result};
+use troika_core::{Code, Result, demangled};
 
 use lines::Lines;
 
@@ -60,13 +60,4 @@ pub fn describe(path: &Path, wanted: Option<&str>) -> Result<String> {
     Ok([kernels, notes, vec![ASSUMPTIONS.into()]]
         .concat()
         .join("\n"))
-}
-
-fn demangled(symbol: &str) -> String {
-    // A plain name such as `f` is also the mangling of a type.
-    let parsed = symbol
-        .starts_with("_Z")
-        .then(|| cpp_demangle::Symbol::new(symbol).ok());
-    let name = parsed.flatten().and_then(|it| it.demangle().ok());
-    name.unwrap_or_else(|| symbol.into())
 }

@@ -93,7 +93,7 @@ impl fmt::Display for Difference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let origin = match &self.origin {
             Origin::Argument(number) => format!("argument {number}"),
-            Origin::Variable(name) => format!("the variable `{}`", readable(name)),
+            Origin::Variable(name) => format!("the variable `{}`", demangled(name)),
             Origin::Other => "no argument points into it".to_owned(),
         };
         write!(
@@ -105,7 +105,8 @@ impl fmt::Display for Difference {
 }
 
 /// A C++ symbol as its source has it. Any other name is left alone.
-pub(crate) fn readable(symbol: &str) -> String {
+pub fn demangled(symbol: &str) -> String {
+    // A plain name such as `f` is also the mangling of a type.
     let parsed = (symbol.starts_with("_Z")).then(|| cpp_demangle::Symbol::new(symbol).ok());
     let demangled = parsed.flatten().and_then(|it| it.demangle().ok());
     demangled.unwrap_or_else(|| symbol.to_owned())

@@ -56,7 +56,7 @@ impl Subject {
         sums.sort();
         sums.dedup();
         Ok(Self {
-            name: crate::report::readable(symbol),
+            name: crate::report::demangled(symbol),
             sums,
             part,
             on_home: OnceCell::new(),
