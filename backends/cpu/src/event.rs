@@ -18,7 +18,7 @@ pub(crate) type Stamp = Arc<OnceLock<Result<Instant>>>;
 
 pub(crate) struct Event {
     handle: Handle,
-    is_timed: bool,
+    pub is_timed: bool,
     health: Arc<Health>,
     latest: Mutex<Option<Stamp>>,
 }

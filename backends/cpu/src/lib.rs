@@ -12,6 +12,7 @@ mod blas;
 mod code;
 mod context;
 mod cores;
+mod delay;
 mod device;
 pub mod engine;
 mod event;

@@ -11,6 +11,7 @@ use troika_kernel::output;
 
 use crate::code::Function;
 use crate::cores::Cores;
+use crate::delay::Delays;
 use crate::event::{Event, Stamp};
 use crate::launch::Prepared;
 use crate::{blas, memory};
@@ -23,7 +24,8 @@ enum Command {
     Gemm(Box<Gemm>),
     Word(WordOperation),
     Host(HostCall),
-    Signal(Stamp),
+    /// With whether its event is timed.
+    Signal(Stamp, bool),
     Wait(Stamp),
 }
 
@@ -34,7 +36,7 @@ impl Command {
             output::flush();
         }
         match self {
-            Self::Signal(_) => {}
+            Self::Signal(..) => {}
             Self::Host(HostCall::Callback(callback)) => callback(health.check()),
             _ if health.check().is_err() => {}
             Self::Wait(stamp) => drop(stamp.wait().clone()?),
@@ -69,10 +71,14 @@ impl Queue {
         progress: &Arc<Progress>,
     ) -> Result<Self> {
         let shared = (Arc::clone(cores), Arc::clone(health), Arc::clone(progress));
+        let mut delays = Delays::for_new_queue()?;
         let work = move |command: Command| {
             let (cores, health, progress) = &shared;
+            if let Some(delays) = &mut delays {
+                delays.pause(matches!(command, Command::Signal(_, true)));
+            }
             let reached = match &command {
-                Command::Signal(stamp) => Some(Arc::clone(stamp)),
+                Command::Signal(stamp, _) => Some(Arc::clone(stamp)),
                 _ => None,
             };
             health.watch(|| command.run(cores, health));
@@ -173,7 +179,7 @@ impl backend::Queue for Queue {
 
     fn record(&self, event: &dyn backend::Event) -> Result<()> {
         let (event, stamp) = (Event::of(event)?, Stamp::default());
-        self.push(Command::Signal(Arc::clone(&stamp)))?;
+        self.push(Command::Signal(Arc::clone(&stamp), event.is_timed))?;
         event.replace(stamp);
         Ok(())
     }
