@@ -72,7 +72,13 @@ impl<'a> Row<'a> {
             since: since.parse().ok()?,
             twin: (*suffix != "-").then(|| format!("{symbol}_{suffix}")),
             arity,
-            body: format!("{}{}{body}", fork_check(symbol), capture_check(symbol)),
+            body: [
+                phase_check(symbol),
+                context_check(symbol),
+                capture_check(symbol),
+                &body,
+            ]
+            .concat(),
         })
     }
 
@@ -111,11 +117,41 @@ impl<'a> Row<'a> {
     }
 }
 
-/// What comes before every call but those that work without `cuInit`.
-fn fork_check(symbol: &str) -> &'static str {
-    match symbol.starts_with("cuGet") || symbol == "cuDriverGetVersion" {
-        true => "",
-        false => "crate::fork::check()?; ",
+/// What comes before every call but those that need no device.
+fn phase_check(symbol: &str) -> &'static str {
+    match symbol {
+        _ if symbol.starts_with("cuGet") || symbol == "cuDriverGetVersion" => "",
+        "cuInit" => "crate::phase::check_start()?; ",
+        _ => "crate::phase::check()?; ",
+    }
+}
+
+/// What NVIDIA's driver asks of the current context in calls whose handlers do not use it.
+fn context_check(symbol: &str) -> &'static str {
+    const NEED_ONE: [&str; 10] = [
+        "cuGraphInstantiate",
+        "cuKernelGetParamInfo",
+        "cuMemAdvise",
+        "cuMemHostGetDevicePointer",
+        "cuMemHostGetFlags",
+        "cuMemRangeGetAttribute",
+        "cuModuleLoad",
+        "cuOccupancyMaxActiveBlocksPerMultiprocessor",
+        "cuOccupancyMaxPotentialBlockSize",
+        "cuTexObjectGetResourceDesc",
+    ];
+    let is_queued_copy = symbol.starts_with("cuMemcpy") && symbol.contains("Async");
+    match symbol {
+        _ if NEED_ONE.iter().any(|name| symbol.starts_with(name)) => "crate::current::context()?; ",
+        _ if is_queued_copy
+            || matches!(
+                symbol,
+                "cuMemFree_v2" | "cuMemFreeHost" | "cuMemHostUnregister"
+            ) =>
+        {
+            "crate::current::check_not_destroyed()?; "
+        }
+        _ => "",
     }
 }
 

@@ -169,17 +169,17 @@ impl Context {
         Ok(())
     }
 
-    /// The legacy default stream. A context that was reset while retained starts afresh.
+    /// The legacy default stream. A context that was reset has none until it is retained again.
     pub fn legacy_stream(self: &Arc<Self>) -> Result<Arc<Stream>> {
         if let Some(stream) = self.legacy_if_active() {
             return Ok(stream);
         }
-        let retains = self.retains.lock();
-        Code::CONTEXT_IS_DESTROYED.unless(retains.get() > 0)?;
-        self.activate()
+        // Another thread may be starting it.
+        let _retains = self.retains.lock();
+        (self.legacy_if_active()).ok_or(Code::CONTEXT_IS_DESTROYED.into())
     }
 
-    /// The same, unless the context would have to be started.
+    /// The same, without waiting for that.
     pub fn legacy_if_active(&self) -> Option<Arc<Stream>> {
         self.legacy.read().clone()
     }

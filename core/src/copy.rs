@@ -226,7 +226,7 @@ impl Stream {
         let Some(allocation) = self.context.machine.allocations.containing(start) else {
             // What the vendor's capture allocates has no memory behind it until its graph runs.
             let unborn = || end.on_device && self.queue.is_capturing();
-            if self.context.native.memory().is_foreign(start) || unborn() {
+            if self.context.is_foreign(start) || unborn() {
                 return Ok(Located::Foreign);
             }
             return Code::INVALID_VALUE

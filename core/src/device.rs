@@ -91,6 +91,11 @@ impl Runtime {
         self.machine.allocations.containing(address)
     }
 
+    /// Whether `address` lies where we allocate device memory, but in no allocation.
+    pub fn is_vacant(&self, address: u64) -> bool {
+        self.machine.is_in_a_heap(address) && self.allocation(address).is_none()
+    }
+
     /// The [`Allocation::id`] that was given last.
     pub fn last_allocation(&self) -> u64 {
         self.machine.allocations.last_id()

@@ -4,7 +4,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak, mpsc};
 use std::time::Duration;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
+use rangemap::RangeSet;
 use troika_partitioner::MergePolicy;
 use troika_topology::{DeviceId, Route, Topology};
 
@@ -30,6 +31,7 @@ pub(crate) struct Machine {
     pub allocations: Registry,
     pub ledger: Ledger,
     pub mappings: Mappings,
+    pub heap_addresses: RwLock<RangeSet<u64>>,
     pub reservations: Reservations,
     pub pools: Pools,
     pub counters: Counters,
@@ -67,6 +69,7 @@ impl Machine {
             allocations: Registry::default(),
             ledger: Ledger::default(),
             mappings: Mappings::default(),
+            heap_addresses: RwLock::default(),
             reservations: Reservations::default(),
             pools: Pools::default(),
             transit: Transit::default(),

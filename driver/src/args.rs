@@ -10,7 +10,7 @@ use troika_core::{
 
 use crate::api::init::runtime;
 use crate::current::{self, DefaultStream};
-use crate::handles::{CONTEXTS, EVENTS, FUNCTIONS, KERNELS, LIBRARIES, MODULES, POOLS};
+use crate::handles::{EVENTS, FUNCTIONS, KERNELS, LIBRARIES, MODULES, POOLS, named_context};
 
 pub(crate) trait Arg: Sized {
     /// # Safety
@@ -48,7 +48,7 @@ plain_args! {
     Attribute => |word| Ok(Attribute(word as i32)),
     FunctionAttribute => |word| Ok(FunctionAttribute(word as i32)),
     &'static Device => |word| runtime()?.device(word as i32),
-    Arc<Context> => |word| CONTEXTS.get(handle(word)?),
+    Arc<Context> => |word| named_context(handle(word)?),
     Arc<Event> => |word| EVENTS.get(handle(word)?),
     Arc<Pool> => |word| POOLS.get(handle(word)?),
     Arc<Module> => |word| {
@@ -85,8 +85,10 @@ pub(crate) enum Callable {
 
 impl Callable {
     pub fn find(handle: Handle) -> Result<Self> {
-        let kernel = KERNELS.get(handle).map(Self::Kernel);
-        kernel.or_else(|_| FUNCTIONS.get(handle).map(Self::Function))
+        match KERNELS.find(handle) {
+            Some(kernel) => Ok(Self::Kernel(kernel)),
+            None => FUNCTIONS.get(handle).map(Self::Function),
+        }
     }
 
     pub fn in_context(self, context: &Arc<Context>) -> Result<Arc<Function>> {
@@ -121,6 +123,19 @@ fn not_null<T>(word: u64) -> Result<*mut T> {
     Code::INVALID_VALUE
         .unless(word != 0)
         .map(|()| word as *mut T)
+}
+
+impl Pointer for Arc<Context> {}
+
+/// A handle, in one of the calls where null is an invalid value and not an invalid handle.
+pub(crate) struct Given<T>(pub T);
+
+impl<T: Arg> Arg for Given<T> {
+    unsafe fn decode(word: u64, mode: DefaultStream) -> Result<Self> {
+        Code::INVALID_VALUE.unless(word != 0)?;
+        // SAFETY: the caller's promise, passed on.
+        unsafe { T::decode(word, mode) }.map(Self)
+    }
 }
 
 /// Where the program wants an answer.

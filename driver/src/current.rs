@@ -9,7 +9,7 @@ use troika_core::backend::{Handle, QueueOptions};
 use troika_core::{Code, Context, Result, Stream};
 
 use crate::api::init::runtime;
-use crate::handles::{CONTEXTS, STREAMS};
+use crate::handles::{CONTEXTS, STREAMS, named_context};
 
 const LEGACY: Handle = Handle(1);
 const PER_THREAD: Handle = Handle(2);
@@ -46,12 +46,14 @@ pub(crate) fn handle() -> Handle {
 
 pub(crate) fn context() -> Result<Arc<Context>> {
     runtime()?;
-    match handle() {
-        Handle::NULL => Err(Code::INVALID_CONTEXT.into()),
-        handle => CONTEXTS
-            .get(handle)
-            .map_err(|_| Code::CONTEXT_IS_DESTROYED.into()),
-    }
+    named_context(handle())
+}
+
+/// For a call that works with no current context, but not with one that is gone.
+pub(crate) fn check_not_destroyed() -> Result<()> {
+    let handle = handle();
+    let is_active = || CONTEXTS.peek(handle, |it| Some(it.is_active())) == Some(true);
+    Code::CONTEXT_IS_DESTROYED.unless(handle == Handle::NULL || is_active())
 }
 
 /// The context that `handle` names, where null is the current one.

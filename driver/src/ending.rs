@@ -43,7 +43,6 @@ struct Duties {
 
 static DUTIES: OnceLock<Duties> = OnceLock::new();
 static SIGNAL: AtomicI32 = AtomicI32::new(0);
-static IS_EXITING: AtomicBool = AtomicBool::new(false);
 static IS_WRITTEN: AtomicBool = AtomicBool::new(false);
 
 fn duties() -> Option<&'static Duties> {
@@ -114,18 +113,11 @@ fn keep_writing() {
     }
 }
 
-/// Whether the process is exiting with work that will not end soon. Nothing is then worth freeing.
-pub(crate) fn abandons_work() -> bool {
-    static HAS_WORK: OnceLock<bool> = OnceLock::new();
-    let has_work = || runtime().is_ok_and(|it| !it.finishes_within(LAST_WAIT));
-    IS_EXITING.load(SeqCst) && *HAS_WORK.get_or_init(has_work)
-}
-
 extern "C" fn at_exit() {
     let Some(duties) = duties() else {
         return;
     };
-    IS_EXITING.store(true, SeqCst);
+    crate::phase::end();
     if SIGNAL.load(SeqCst) == 0 && duties.has_files {
         guard(|| write(Moment::Exit));
     }
@@ -144,6 +136,7 @@ extern "C" fn at_exit() {
             Ok(())
         });
     }
+    guard(|| runtime().map(|it| _ = it.finishes_within(LAST_WAIT)));
 }
 
 /// A reader of stderr that has left must not change the program's exit status.

@@ -3,11 +3,11 @@
 use std::sync::{Arc, OnceLock};
 
 use troika_core::backend::{Handle, Vendor};
-use troika_core::{Code, Context, Effect, Error, Function, Result, Stream};
+use troika_core::{Code, Context, Effect, Error, Function, Result, Source, Stream};
 
 use crate::api::init::runtime;
 use crate::api::texture::array::{ARRAYS, MIPMAPS};
-use crate::args::{Arg, array};
+use crate::args::{Arg, Out, array};
 use crate::current::{self, DefaultStream};
 use crate::handles::{CONTEXTS, EVENTS, FUNCTIONS, MODULES, STREAMS};
 
@@ -138,6 +138,16 @@ pub(crate) fn is_possible() -> Result<bool> {
     Ok(vendor_of(current::context().ok().as_deref())?.is_some())
 }
 
+/// Refuses a range that leaves its allocation, which in our heaps the vendor's driver cannot see.
+pub(crate) fn check_range(start: u64, bytes: u64) -> Result<()> {
+    let runtime = runtime()?;
+    Code::INVALID_VALUE.unless(match runtime.allocation(start) {
+        // The program's mappings may adjoin.
+        Some(found) => bytes <= found.range.end - start || matches!(found.source, Source::Mapped),
+        None => bytes == 0 || !runtime.is_vacant(start),
+    })
+}
+
 /// Whether any device has a vendor's driver under it.
 pub(crate) fn has_vendor() -> bool {
     matches!(vendor_of(None), Ok(Some(_)))
@@ -238,6 +248,9 @@ impl Translated {
                         u64::from(real_ordinal((word >> 32) as u32)?) << 32
                             | u64::from(LOCATION_DEVICE)
                     }
+                    b'o' => Out::<u8>::decode(word, mode)?.address(),
+                    b'm' => check_range(word, 1).map(|()| word)?,
+                    b'M' => check_range(word, words[words.len() - 1]).map(|()| word)?,
                     b'L' => self.structures(word, 1, 2, 0)?,
                     b'P' => self.structures(word, 1, 8, 2)?,
                     b'Q' => self.structures(word, 1, 22, 2)?,
@@ -281,13 +294,15 @@ impl Translated {
     }
 }
 
-/// Negative ordinals, such as `CU_DEVICE_CPU`, mean the same to both.
+/// Negative ordinals, such as `CU_DEVICE_CPU`, mean the same to both. An absent device stays absent.
 fn real_ordinal(ordinal: u32) -> Result<u32> {
     if ordinal.cast_signed() < 0 {
         return Ok(ordinal);
     }
-    let vendor = runtime()?.device(ordinal.cast_signed())?.vendor();
-    Ok(vendor
+    let Some(device) = runtime()?.devices().get(ordinal as usize) else {
+        return Ok(i32::MAX.cast_unsigned());
+    };
+    Ok((device.vendor())
         .ok_or(Code::INVALID_DEVICE)?
         .ordinal()
         .cast_unsigned())

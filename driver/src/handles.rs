@@ -3,14 +3,17 @@
 //! A handle is only ever looked up, never read through, so a stale or foreign
 //! one is an error and not a crash.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use parking_lot::RwLock;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use troika_core::backend::Handle;
-use troika_core::{Code, Context, Event, Function, Kernel, Library, Module, Pool, Result, Stream};
+use troika_core::{
+    Code, Context, Error, Event, Function, Kernel, Library, Module, Pool, Result, Stream,
+};
 
-pub(crate) static CONTEXTS: Table<Context> = Table::new(Code::INVALID_CONTEXT);
+pub(crate) static CONTEXTS: Table<Context> = Table::new(Code::CONTEXT_IS_DESTROYED);
 pub(crate) static STREAMS: Table<Stream> = Table::new(Code::INVALID_HANDLE);
 pub(crate) static EVENTS: Table<Event> = Table::new(Code::INVALID_HANDLE);
 pub(crate) static POOLS: Table<Pool> = Table::new(Code::INVALID_VALUE);
@@ -21,9 +24,13 @@ pub(crate) static KERNELS: Table<Kernel> = Table::new(Code::INVALID_HANDLE);
 pub(crate) static MODULES: Table<Module> = Table::new(Code::INVALID_HANDLE);
 pub(crate) static FUNCTIONS: Table<Function> = Table::new(Code::INVALID_HANDLE);
 
+/// How many handles a table remembers after their contexts have ended.
+const MAX_ORPHANS: usize = 4096;
+
 /// No object is dropped under the lock, since that can wait for a device.
 pub(crate) struct Table<T> {
     objects: RwLock<FxHashMap<Handle, Arc<T>>>,
+    orphans: RwLock<VecDeque<Handle>>,
     unknown: Code,
 }
 
@@ -31,13 +38,25 @@ impl<T> Table<T> {
     pub const fn new(unknown: Code) -> Self {
         Self {
             objects: RwLock::new(FxHashMap::with_hasher(FxBuildHasher)),
+            orphans: RwLock::new(VecDeque::new()),
             unknown,
         }
     }
 
     pub fn get(&self, handle: Handle) -> Result<Arc<T>> {
+        self.find(handle).ok_or_else(|| self.absence(handle))
+    }
+
+    pub fn find(&self, handle: Handle) -> Option<Arc<T>> {
         self.peek(handle, |object| Some(Arc::clone(object)))
-            .ok_or_else(|| self.unknown.into())
+    }
+
+    #[cold]
+    fn absence(&self, handle: Handle) -> Error {
+        match self.orphans.read().contains(&handle) {
+            true => Code::CONTEXT_IS_DESTROYED.into(),
+            false => self.unknown.into(),
+        }
     }
 
     /// Looks at an object under the lock, which is quicker than counting a reference.
@@ -51,23 +70,36 @@ impl<T> Table<T> {
     }
 
     pub fn remove(&self, handle: Handle) -> Result<Arc<T>> {
-        self.objects
-            .write()
-            .remove(&handle)
-            .ok_or(self.unknown.into())
+        let removed = self.objects.write().remove(&handle);
+        removed.ok_or_else(|| self.absence(handle))
     }
 
     pub fn remove_where(&self, gone: impl Fn(&Arc<T>) -> bool) {
-        let _removed: Vec<_> = self
-            .objects
-            .write()
-            .extract_if(|_, object| gone(object))
-            .collect();
+        self.extract(gone);
+    }
+
+    /// The same for objects whose context is ending. Their handles then say so.
+    pub fn orphan_where(&self, gone: impl Fn(&Arc<T>) -> bool) {
+        let removed = self.extract(gone);
+        let mut orphans = self.orphans.write();
+        orphans.extend(removed.iter().map(|it| it.0));
+        let excess = orphans.len().saturating_sub(MAX_ORPHANS);
+        orphans.drain(..excess);
+    }
+
+    fn extract(&self, gone: impl Fn(&Arc<T>) -> bool) -> Vec<(Handle, Arc<T>)> {
+        let mut objects = self.objects.write();
+        objects.extract_if(|_, object| gone(object)).collect()
     }
 
     pub fn all(&self) -> Vec<Arc<T>> {
         self.objects.read().values().cloned().collect()
     }
+}
+
+pub(crate) fn named_context(handle: Handle) -> Result<Arc<Context>> {
+    Code::INVALID_CONTEXT.unless(handle != Handle::NULL)?;
+    CONTEXTS.get(handle)
 }
 
 /// Lists a function, and its module, which the program can reach from it.
@@ -86,9 +118,9 @@ pub(crate) fn withdraw_module(module: &Arc<Module>) {
 
 /// Drops every object that lives in `context`.
 pub(crate) fn withdraw_contents(context: &Arc<Context>) {
-    STREAMS.remove_where(|stream| Arc::ptr_eq(stream.context(), context));
+    STREAMS.orphan_where(|stream| Arc::ptr_eq(stream.context(), context));
     crate::api::texture::withdraw(context);
-    EVENTS.remove_where(|event| Arc::ptr_eq(event.context(), context));
+    EVENTS.orphan_where(|event| Arc::ptr_eq(event.context(), context));
     FUNCTIONS.remove_where(|function| Arc::ptr_eq(function.context(), context));
     MODULES.remove_where(|module| Arc::ptr_eq(module.context(), context));
     LIBRARIES

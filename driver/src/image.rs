@@ -1,6 +1,8 @@
 //! Reads a module's code from the bare pointer, or the file, that a program gives.
 
 use std::ffi::{CStr, OsStr};
+use std::fs::File;
+use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
@@ -12,6 +14,7 @@ use crate::current::DefaultStream;
 const WRAPPER_MAGIC: [u8; 4] = 0x4662_43b1_u32.to_le_bytes();
 /// The version of a wrapper for code that was linked with `-rdc=true`.
 const LINKED: u32 = 2;
+const MAX_FILE_BYTES: u64 = 2 << 30;
 
 /// The structure that nvcc puts around a fatbin.
 #[repr(C)]
@@ -89,7 +92,23 @@ impl ImageArg {
 
 pub(crate) fn from_file(path: &CStr) -> Result<Arc<Image>> {
     let path = OsStr::from_bytes(path.to_bytes());
-    let mut bytes = std::fs::read(path).map_err(|_| Code::FILE_NOT_FOUND)?;
+    let file = File::open(path).map_err(|_| Code::FILE_NOT_FOUND)?;
+    let refusal = |why| {
+        let path = path.display();
+        Code::INVALID_IMAGE.because(format!("{path} {why}.\nBuild or copy it again."))
+    };
+    let too_large = || refusal("has more than the 2 GiB that a module may have");
+    if file.metadata().is_ok_and(|it| it.len() > MAX_FILE_BYTES) {
+        return Err(too_large());
+    }
+    let mut bytes = Vec::new();
+    // A pipe has no length to check first.
+    let read = file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes);
+    match read.map_err(|_| Code::FILE_NOT_FOUND)? as u64 {
+        0 => return Err(refusal("is empty")),
+        1..=MAX_FILE_BYTES => {}
+        _ => return Err(too_large()),
+    }
     // A file has a length, which a vendor's driver will not be told: a short one stops here.
     let length = bytes.len();
     let size = Image::size(|offset, wanted| {
@@ -97,10 +116,7 @@ pub(crate) fn from_file(path: &CStr) -> Result<Arc<Image>> {
         (0..wanted).map(|_| piece.next().unwrap_or(0)).collect()
     })?;
     if size.is_some_and(|size| size > length) {
-        return Err(Code::INVALID_IMAGE.because(format!(
-            "{} is shorter than its header says.\nBuild or copy it again.",
-            path.display()
-        )));
+        return Err(refusal("is shorter than its header says"));
     }
     bytes.push(0);
     Ok(Image::owned(bytes))

@@ -313,8 +313,9 @@ CASE(an_index_may_cross_a_hole_between_mappings) {
     for (size_t i : {0, 1}) {
         model_update(models[i], 5);
         expect_words(range.at(2 * i), models[i]);
-        OK(CU(cuMemUnmap)(range.at(2 * i), range.granule));
     }
+    // One call unmaps both, and passes over the hole.
+    OK(CU(cuMemUnmap)(range.start, 3 * range.granule));
     OK(CU(cuMemAddressFree)(range.start, 3 * range.granule));
 }
 

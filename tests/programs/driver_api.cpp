@@ -72,6 +72,18 @@ CASE(a_device_has_one_primary_context) {
     EXPECT_EQ(active, 1);
 }
 
+CASE(a_primary_context_that_was_reset_works_once_it_is_retained) {
+    CUstream stream;
+    CUdeviceptr memory;
+    OK(CU(cuStreamCreate)(&stream, 0));
+    OK(CU(cuDevicePrimaryCtxReset)(last_device()));
+    EXPECT_EQ(CU(cuStreamQuery)(stream), CUDA_ERROR_CONTEXT_IS_DESTROYED);
+    EXPECT_EQ(CU(cuMemAlloc)(&memory, 4), CUDA_ERROR_CONTEXT_IS_DESTROYED);
+    EXPECT_EQ(CU(cuMemFree)(0), CUDA_ERROR_CONTEXT_IS_DESTROYED);
+    use_primary_context();
+    check_count_function(Module().count());
+}
+
 CASE(each_load_of_a_module_has_its_own_variables) {
     Module first, second;
     CUdeviceptr in_first, in_second;

@@ -81,4 +81,23 @@ CASE(bytes_that_are_no_module_are_refused) {
     check_count_function(Module().count());
 }
 
+CASE(a_file_is_refused_by_its_length) {
+    FILE* file = tmpfile();
+    std::string path = "/proc/self/fd/" + std::to_string(fileno(file));
+    CUmodule module;
+    auto load = [&] { return CU(cuModuleLoad)(&module, path.c_str()); };
+    EXPECT_EQ(load(), CUDA_ERROR_INVALID_IMAGE);
+    fputs(COUNT_PTX, file), fflush(file);
+    OK(load());
+    // The file is sparse, and could not be read in a test's time.
+    OK(ftruncate(fileno(file), 1ll << 40));
+    EXPECT_EQ(load(), CUDA_ERROR_INVALID_IMAGE);
+    // The header of a fatbin, which claims 4096 bytes.
+    const unsigned header[] = {0xba55ed50, 0x00100001, 4096, 0};
+    OK(ftruncate(fileno(file), 0));
+    EXPECT_EQ(pwrite(fileno(file), header, sizeof header, 0), sizeof header);
+    EXPECT_EQ(load(), CUDA_ERROR_INVALID_IMAGE);
+    fclose(file);
+}
+
 int main(int argc, char** argv) { return run_cases(argc, argv, use_primary_context); }

@@ -223,8 +223,10 @@ fn bad_handles_and_images_are_refused(target: Target) {
         "dead_and_invented_handles_are_refused",
         "bytes_that_are_no_module_are_refused",
         "the_error_log_names_each_kernel_that_cannot_run",
+        "a_file_is_refused_by_its_length",
     ];
     for output in refusals(target, &cases) {
+        output.expect_message(&["is empty", "2 GiB", "shorter than its header"]);
         assert!(!output.stderr.contains("panicked"), "{output}");
     }
 }

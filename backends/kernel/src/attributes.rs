@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
-use troika_core::backend::{FunctionAttribute, FunctionSetting, Launch};
+use troika_core::backend::{FunctionAttribute, FunctionSetting, Launch, LaunchAttribute};
 use troika_core::{Code, Result};
 use troika_ptx::ir::{FunctionId, Module, Space};
 use troika_ptx::lower::{LowerError, declared_bytes};
@@ -88,7 +88,15 @@ impl Attributes {
 
     pub fn check(&self, launch: &Launch<'_>, sizes: impl Fn() -> Result<Sizes>) -> Result<()> {
         let (threads, shared_bytes) = (launch.threads_per_block(), launch.shared_bytes.into());
-        Code::INVALID_VALUE.unless(self.allows(threads, shared_bytes, sizes)?)
+        Code::INVALID_VALUE.unless(threads <= self.max_threads.into())?;
+        let is_cooperative =
+            |it: &LaunchAttribute| it.id == LaunchAttribute::COOPERATIVE.id && !it.is_hint();
+        // With too much shared memory, no block is resident.
+        let code = match launch.attributes.iter().any(is_cooperative) {
+            true if launch.shared_bytes.cast_signed() >= 0 => Code::COOPERATIVE_LAUNCH_TOO_LARGE,
+            _ => Code::INVALID_VALUE,
+        };
+        code.unless(self.allows(threads, shared_bytes, sizes)?)
     }
 
     pub fn get(

@@ -69,11 +69,15 @@ pub fn unlaunchable(kernel: &str, cause: &str) -> String {
     format!("{} cannot be launched: {cause}", both_names(kernel))
 }
 
+/// The last `CUlaunchAttributeID` of CUDA 13.0.
+const LAST_ATTRIBUTE: u32 = 16;
+
 /// Any other attribute that is more than a hint is refused.
 pub fn is_cooperative(launch: &Launch<'_>, device: &str) -> Result<bool, Error> {
     let mut binding = launch.attributes.iter().filter(|it| !it.is_hint());
     match (binding.clone()).find(|it| it.id != LaunchAttribute::COOPERATIVE.id) {
         None => Ok(binding.next().is_some()),
+        Some(attribute) if attribute.id > LAST_ATTRIBUTE => Err(Code::INVALID_VALUE.into()),
         Some(attribute) => Err(Code::NOT_SUPPORTED.because(format!(
             "launch attribute {} (clusters, or events tied to a launch) is not supported on {device}.\n\
              Use --devices nvidia.",

@@ -60,11 +60,12 @@ impl Raw {
         if current == self.handle {
             return call(api);
         }
+        // Another thread may have destroyed this one's context, which then could not be set again.
         // SAFETY: the context lives as long as `self`.
-        unsafe { (api.cuCtxSetCurrent)(self.handle) }.check()?;
+        unsafe { (api.cuCtxPushCurrent_v2)(self.handle) }.check()?;
         let result = call(api);
-        // SAFETY: it was this thread's context a moment ago.
-        unsafe { (api.cuCtxSetCurrent)(current) }.ignore();
+        // SAFETY: the pointer may be null.
+        unsafe { (api.cuCtxPopCurrent_v2)(std::ptr::null_mut()) }.ignore();
         result
     }
 

@@ -98,7 +98,9 @@ impl KernelOp {
         launch.check(&self.function)?;
         let limit = |attribute| self.function.attribute(attribute).map(|n| n as u64);
         Code::INVALID_VALUE.unless(
-            launch.threads_per_block() <= limit(FunctionAttribute::MAX_THREADS_PER_BLOCK)?,
+            launch.threads_per_block() <= limit(FunctionAttribute::MAX_THREADS_PER_BLOCK)?
+                && u64::from(self.shared_bytes)
+                    <= limit(FunctionAttribute::MAX_DYNAMIC_SHARED_BYTES)?,
         )?;
         let unsupported = |attribute: &&LaunchAttribute| {
             UNSUPPORTED_ATTRIBUTES.contains(&attribute.id) && attribute.value[0] != 0
@@ -150,7 +152,7 @@ pub(super) fn residence(context: &Context, end: CopyEnd, extent: Extent) -> Resu
                 .map(|_| Residence::Device)
                 .ok_or(Code::INVALID_VALUE.into()),
         },
-        None if context.native.memory().is_foreign(rows.start) => Ok(Residence::Device),
+        None if context.is_foreign(rows.start) => Ok(Residence::Device),
         None => Code::INVALID_VALUE
             .unless(!end.on_device)
             .map(|()| Residence::Pageable),

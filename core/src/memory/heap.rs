@@ -20,29 +20,6 @@ pub(crate) struct Heap {
     tracts: Option<Tracts>,
 }
 
-impl Machine {
-    /// Bytes of addresses for all the memory that the program sees on `device`: far more
-    /// than that, so that gaps and holes never fail an allocation.
-    pub fn address_bytes(&self, device: DeviceId) -> u64 {
-        (4 * self.stated_bytes(device)).next_multiple_of(GRANULE)
-    }
-
-    pub fn reserve(
-        &self,
-        device: DeviceId,
-        context: &dyn backend::Context,
-        bytes: u64,
-    ) -> Result<u64> {
-        context.memory().reserve(bytes).map_err(|error| {
-            error.code.because(format!(
-                "cannot reserve {} GiB of addresses for {} ({error}).\nRaise `ulimit -v`, or lower --memory.",
-                bytes >> 30,
-                self.identity(device).id
-            ))
-        })
-    }
-}
-
 impl Heap {
     /// A heap with addresses for all of the device's memory, for the kernels of `users`.
     pub fn reserve(
@@ -120,7 +97,8 @@ impl Drop for Heap {
     fn drop(&mut self) {
         self.layout.memories().for_each(|mapping| mapping.unmap());
         if self.tracts.is_none() {
-            self.context.memory().unreserve(self.layout.addresses());
+            self.machine
+                .unreserve(&*self.context, self.layout.addresses());
         }
     }
 }

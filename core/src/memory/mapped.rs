@@ -24,6 +24,10 @@ impl PhysicalMemory {
         self.handle
     }
 
+    pub fn bytes(&self) -> u64 {
+        self.segment.bytes
+    }
+
     pub fn ordinal(&self) -> i32 {
         self.context.ordinal()
     }
@@ -76,6 +80,17 @@ impl Reservation {
         Code::INVALID_VALUE
             .unless(cursor == range.end)
             .map(|()| starts)
+    }
+
+    /// The starts of the pieces in `range`, which may have holes but must cut none.
+    fn within(&self, range: &Range<u64>) -> Result<Vec<u64>> {
+        let pieces = self.pieces.range(..range.end).rev();
+        let pieces = pieces.take_while(|(_, piece)| piece.mapping.range.end > range.start);
+        let whole = |(&start, piece): (&u64, &Piece)| {
+            let is_whole = range.start <= start && piece.mapping.range.end <= range.end;
+            Code::INVALID_VALUE.unless(is_whole).map(|()| start)
+        };
+        pieces.map(whole).collect()
     }
 }
 
@@ -298,13 +313,13 @@ impl Runtime {
         let machine = &self.machine;
         machine
             .reservations
-            .with(&range, |reservation| reservation.tiling(&range))?;
+            .with(&range, |reservation| reservation.within(&range))?;
         machine.wait_for_all_work();
         let _changing = machine.reservations.changing.lock();
         // The memory keeps its contents, and may be mapped again.
         machine.replicate_mappings(range.clone());
         let unmapped = machine.reservations.with(&range, |reservation| {
-            for start in reservation.tiling(&range)? {
+            for start in reservation.within(&range)? {
                 if let Some(piece) = reservation.pieces.remove(&start) {
                     machine.allocations.remove(&piece.allocation);
                     piece.mapping.unmap();

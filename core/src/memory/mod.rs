@@ -1,5 +1,6 @@
 //! Allocations: making them and freeing them.
 
+mod addresses;
 mod heap;
 mod layout;
 mod ledger;
@@ -248,7 +249,7 @@ impl Context {
     /// Frees memory that a forwarded call allocated.
     pub fn free_foreign(self: &Arc<Self>, address: u64) -> Result<()> {
         let memory = self.active()?.memory();
-        Code::INVALID_VALUE.unless(memory.is_foreign(address))?;
+        Code::INVALID_VALUE.unless(self.is_foreign(address))?;
         memory.free(address)
     }
 

@@ -85,6 +85,8 @@ pub(crate) fn advise_ordinal(start: u64, bytes: u64, kind: u32, device: i32) -> 
 }
 
 pub(crate) fn advise(start: u64, bytes: u64, kind: u32, location: u64) -> Result<()> {
+    // Advice that needs no place still wants a type of place.
+    Code::INVALID_VALUE.unless((DEVICE..=HOST_NUMA_CURRENT).contains(&(location as u32)))?;
     let place = match kind {
         3 | 5 | 6 => residence(location).map_err(|_| Code::INVALID_VALUE)?,
         _ => Residence::Host,

@@ -5,9 +5,8 @@ use std::sync::Arc;
 use troika_core::backend::{ContextSetting, Handle};
 use troika_core::{Code, Context, Device, Event, Result};
 
-use super::init::runtime;
 use super::private::storage;
-use crate::args::{In, Out, put_optional};
+use crate::args::{Given, In, Out, put_optional};
 use crate::current::{self, change_stack, context_or_current};
 use crate::forward::not_supported;
 use crate::handles::{self, CONTEXTS};
@@ -40,9 +39,6 @@ pub(crate) fn retain_primary(out: Out<Handle>, device: &Device) -> Result<()> {
 }
 
 pub(crate) fn release_primary(device: &Device) -> Result<()> {
-    if crate::ending::abandons_work() {
-        return Ok(());
-    }
     let context = primary(device)?;
     context.release(|| drop_objects(&context))
 }
@@ -55,6 +51,13 @@ pub(crate) fn set_primary_flags(device: &Device, flags: u32) -> Result<()> {
     primary(device)?.set_flags(flags)
 }
 
+/// Before CUDA 11, the flags were fixed while the context was active.
+pub(crate) fn set_primary_flags_v1(device: &Device, flags: u32) -> Result<()> {
+    const PRIMARY_CONTEXT_ACTIVE: Code = Code(708);
+    PRIMARY_CONTEXT_ACTIVE.unless(!primary(device)?.is_active())?;
+    set_primary_flags(device, flags)
+}
+
 pub(crate) fn primary_state(device: &Device, flags: Out<u32>, active: Out<i32>) -> Result<()> {
     let context = primary(device)?;
     flags.put(context.flags())?;
@@ -64,7 +67,7 @@ pub(crate) fn primary_state(device: &Device, flags: Out<u32>, active: Out<i32>) 
 pub(crate) fn create(out: Out<Handle>, flags: u32, device: &Device) -> Result<()> {
     let context = device.create_context(flags)?;
     out.put(CONTEXTS.insert(context.handle(), Arc::clone(&context)))?;
-    push(context)
+    push(Given(context.handle()))
 }
 
 pub(crate) fn create_with_affinity(
@@ -102,9 +105,8 @@ pub(crate) fn create_with_params(
     create_with_affinity(out, params.affinities, params.count, flags, device)
 }
 
-pub(crate) fn destroy(handle: Handle) -> Result<()> {
-    Code::INVALID_VALUE.unless(handle != Handle::NULL)?;
-    let context = CONTEXTS.get(handle)?;
+pub(crate) fn destroy(Given(context): Given<Arc<Context>>) -> Result<()> {
+    let handle = context.handle();
     Code::INVALID_CONTEXT.unless(!context.is_primary())?;
     context.release(|| drop_objects(&context))?;
     change_stack(|stack| {
@@ -115,12 +117,17 @@ pub(crate) fn destroy(handle: Handle) -> Result<()> {
     CONTEXTS.remove(handle).map(drop)
 }
 
-pub(crate) fn push(context: Arc<Context>) -> Result<()> {
-    change_stack(|stack| stack.push(context.handle()))
+/// For the calls to which a destroyed context is merely invalid.
+fn listed(handle: Handle) -> Result<Arc<Context>> {
+    CONTEXTS.find(handle).ok_or(Code::INVALID_CONTEXT.into())
+}
+
+pub(crate) fn push(Given(handle): Given<Handle>) -> Result<()> {
+    listed(handle)?;
+    change_stack(|stack| stack.push(handle))
 }
 
 pub(crate) fn pop(out: Option<Out<Handle>>) -> Result<()> {
-    runtime()?;
     let popped = change_stack(|stack| stack.pop())?;
     put_optional(out, popped.ok_or(Code::INVALID_CONTEXT)?)
 }
@@ -128,7 +135,7 @@ pub(crate) fn pop(out: Option<Out<Handle>>) -> Result<()> {
 /// Replaces the top of the stack. Null pops it.
 pub(crate) fn set_current(handle: Handle) -> Result<()> {
     let replacement = (handle != Handle::NULL).then_some(handle);
-    replacement.map(|handle| CONTEXTS.get(handle)).transpose()?;
+    replacement.map(listed).transpose()?;
     change_stack(|stack| {
         stack.pop();
         stack.extend(replacement);
@@ -136,7 +143,6 @@ pub(crate) fn set_current(handle: Handle) -> Result<()> {
 }
 
 pub(crate) fn get_current(out: Out<Handle>) -> Result<()> {
-    runtime()?;
     out.put(current::handle())
 }
 
@@ -154,7 +160,11 @@ pub(crate) fn id(context: Handle, out: Out<usize>) -> Result<()> {
 
 /// The CUDA runtime calls this to learn whether a primary context has been reset.
 pub(crate) fn api_version(context: Handle, out: Out<u32>) -> Result<()> {
-    Code::INVALID_CONTEXT.unless(context_or_current(context)?.is_active())?;
+    let context = match context {
+        Handle::NULL => current::context()?,
+        _ => listed(context)?,
+    };
+    Code::INVALID_CONTEXT.unless(context.is_active())?;
     out.put(API_VERSION)
 }
 
@@ -174,12 +184,12 @@ pub(crate) fn synchronize(context: Handle) -> Result<()> {
     context_or_current(context)?.synchronize()
 }
 
-pub(crate) fn record(context: Handle, event: Arc<Event>) -> Result<()> {
-    context_or_current(context)?.record(&event)
+pub(crate) fn record(context: Arc<Context>, event: Arc<Event>) -> Result<()> {
+    context.record(&event)
 }
 
-pub(crate) fn wait(context: Handle, event: Arc<Event>) -> Result<()> {
-    context_or_current(context)?.wait(&event)
+pub(crate) fn wait(context: Arc<Context>, event: Arc<Event>) -> Result<()> {
+    context.wait(&event)
 }
 
 /// For a device that keeps nothing in its cache on request.

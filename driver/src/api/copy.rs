@@ -3,11 +3,15 @@
 use std::sync::Arc;
 
 use troika_core::graph::{CopyOp, Op};
-use troika_core::{Code, Context, CopyEnd, Effect, Extent, Planes, Result, Rows, Stream, Wait};
+use troika_core::{
+    Code, Context, CopyEnd, Effect, Extent, Planes, Result, Rows, Runtime, Stream, Wait,
+};
 
+use super::init::runtime;
 use super::texture::array::Array;
 use crate::args::In;
 use crate::forward;
+use crate::host_memory::is_readable;
 
 // `CUmemorytype`.
 pub(super) const HOST: u32 = 1;
@@ -43,16 +47,25 @@ linear! {
 fn end(start: u64, memory_type: u32) -> CopyEnd {
     CopyEnd {
         rows: Rows { start, pitch: 0 },
-        on_device: memory_type == DEVICE,
+        on_device: is_device_memory(start, memory_type),
     }
+}
+
+/// Whether an address must be device memory, if it is any. A freed one is thus refused, and not read.
+fn is_device_memory(address: u64, memory_type: u32) -> bool {
+    let is_not_host = |runtime: &Runtime| {
+        runtime.is_vacant(address)
+            || (runtime.allocation(address).is_none() && !is_readable(address))
+    };
+    memory_type == DEVICE || (memory_type == UNIFIED && runtime().is_ok_and(is_not_host))
 }
 
 /// The addresses tell the contexts, which are only checked.
 pub(crate) fn peer(
     to: u64,
-    _: Arc<Context>,
+    _: Option<Arc<Context>>,
     from: u64,
-    _: Arc<Context>,
+    _: Option<Arc<Context>>,
     bytes: u64,
     stream: Arc<Stream>,
 ) -> Result<()> {
@@ -61,9 +74,9 @@ pub(crate) fn peer(
 
 pub(crate) fn peer_async(
     to: u64,
-    _: Arc<Context>,
+    _: Option<Arc<Context>>,
     from: u64,
-    _: Arc<Context>,
+    _: Option<Arc<Context>>,
     bytes: u64,
     stream: Arc<Stream>,
 ) -> Result<()> {
@@ -136,7 +149,10 @@ impl Memory {
 
     /// Whether it is an array that no call of ours made, where a vendor's driver may have.
     fn is_foreign_array(self) -> bool {
-        self.kind == ARRAY && Array::named(self.array).is_err() && forward::has_vendor()
+        self.kind == ARRAY
+            && self.array != 0
+            && Array::named(self.array).is_err()
+            && forward::has_vendor()
     }
 
     /// The rows that start at column `x` of row `y`, and are `width` wide.
@@ -156,7 +172,7 @@ impl Memory {
             .ok_or(Code::INVALID_VALUE)?;
         Ok(CopyEnd {
             rows: Rows { start, pitch },
-            on_device: self.kind == DEVICE,
+            on_device: is_device_memory(start, self.kind),
         })
     }
 }
@@ -244,27 +260,46 @@ impl Copy3d {
         }
     }
 
+    /// For a copy that a vendor's driver will do.
+    fn check_linear_end(&self) -> Result<()> {
+        let mut sides = [self.from, self.to].into_iter();
+        let Some(side) = sides.find(|it| it.memory.kind != ARRAY && !self.is_empty()) else {
+            return Ok(());
+        };
+        let (first, last) = (
+            self.end(side, 0)?.rows,
+            self.end(side, self.depth - 1)?.rows,
+        );
+        let bytes = (last.pitch.saturating_mul(self.height - 1))
+            .saturating_add(self.width)
+            .saturating_add(last.start - first.start);
+        forward::check_range(first.start, bytes)
+    }
+
     /// The source and the destination of one plane.
     fn plane(&self, z: u64) -> Result<(CopyEnd, CopyEnd)> {
-        let end = |side: Side3d| {
-            if side.memory.kind == ARRAY {
-                Code::INVALID_VALUE.unless(side.level == 0)?;
-                let corner = [side.x, side.y, side.z.saturating_add(z)];
-                let extent = [self.width, self.height, self.depth - z];
-                return Array::named(side.memory.array)?.rows(corner, extent);
-            }
-            let rows = if side.height == 0 {
-                self.height
-            } else {
-                side.height
-            };
-            let y = (side.z.checked_add(z))
-                .and_then(|z| z.checked_mul(rows)?.checked_add(side.y))
-                .filter(|_| rows >= self.height || self.depth == 1)
-                .ok_or(Code::INVALID_VALUE)?;
-            side.memory.rows(side.x, y, side.pitch, self.width)
+        Ok((self.end(self.from, z)?, self.end(self.to, z)?))
+    }
+
+    fn end(&self, side: Side3d, z: u64) -> Result<CopyEnd> {
+        if side.memory.kind == ARRAY {
+            Code::INVALID_VALUE.unless(side.level == 0)?;
+            let corner = [side.x, side.y, side.z.saturating_add(z)];
+            let extent = [self.width, self.height, self.depth - z];
+            return Array::named(side.memory.array)?.rows(corner, extent);
+        }
+        let fits = side.pitch == 0 || side.x.saturating_add(self.width) <= side.pitch;
+        Code::INVALID_VALUE.unless(fits)?;
+        let rows = if side.height == 0 {
+            self.height
+        } else {
+            side.height
         };
-        Ok((end(self.from)?, end(self.to)?))
+        let y = (side.z.checked_add(z))
+            .and_then(|z| z.checked_mul(rows)?.checked_add(side.y))
+            .filter(|_| rows >= self.height || self.depth == 1)
+            .ok_or(Code::INVALID_VALUE)?;
+        side.memory.rows(side.x, y, side.pitch, self.width)
     }
 
     fn run(&self, stream: &Stream, wait: Wait) -> Result<()> {
@@ -322,6 +357,7 @@ where
              Copy through linear memory.",
         ));
     }
+    copy.check_linear_end()?;
     let words = [&raw const description as u64, stream.handle().0 as u64];
     // SAFETY: the description is a copy of the program's, and `symbol` takes it and a stream.
     stream.forward(Effect::Memory, || unsafe {

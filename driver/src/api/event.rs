@@ -52,7 +52,8 @@ pub(crate) fn synchronize(event: Arc<Event>) -> Result<()> {
     event.synchronize()
 }
 
-pub(crate) fn elapsed(out: Out<f32>, start: Arc<Event>, end: Arc<Event>) -> Result<()> {
+pub(crate) fn elapsed(out: Option<Out<f32>>, start: Arc<Event>, end: Arc<Event>) -> Result<()> {
+    let out = out.ok_or(Code::INVALID_HANDLE)?;
     start.check_not_captured()?;
     end.check_not_captured()?;
     out.put(end.milliseconds_since(&start)?)

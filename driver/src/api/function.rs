@@ -7,7 +7,7 @@ use troika_core::backend::{Attribute, FunctionAttribute, FunctionSetting, Handle
 use troika_core::{Code, Function, Result};
 
 use super::init::runtime;
-use crate::args::{Out, put_optional};
+use crate::args::{Given, Out, put_optional};
 use crate::handles::MODULES;
 
 pub(crate) fn attribute(
@@ -43,17 +43,17 @@ pub(crate) fn is_loaded(out: Out<u32>, function: Arc<Function>) -> Result<()> {
     out.put(function.is_loaded().into())
 }
 
-pub(crate) fn name(out: Out<*const c_char>, function: Arc<Function>) -> Result<()> {
+pub(crate) fn name(out: Out<*const c_char>, Given(function): Given<Arc<Function>>) -> Result<()> {
     out.put(function.name().as_ptr())
 }
 
-pub(crate) fn module(out: Out<Handle>, function: Arc<Function>) -> Result<()> {
+pub(crate) fn module(out: Out<Handle>, Given(function): Given<Arc<Function>>) -> Result<()> {
     let module = function.module().ok_or(Code::INVALID_HANDLE)?;
     out.put(MODULES.insert(module.handle(), module))
 }
 
 pub(crate) fn param(
-    function: Arc<Function>,
+    Given(function): Given<Arc<Function>>,
     index: usize,
     offset: Out<usize>,
     size: Option<Out<usize>>,

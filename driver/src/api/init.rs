@@ -18,11 +18,9 @@ pub(crate) fn runtime() -> Result<&'static Runtime> {
 pub(crate) fn init(flags: u32) -> Result<()> {
     Code::INVALID_VALUE.unless(flags == 0)?;
     troika_backends::installation::tell_doctor();
-    RUNTIME
-        .get_or_init(start)
-        .as_ref()
-        .map(drop)
-        .map_err(Clone::clone)
+    RUNTIME.get_or_init(start).as_ref().map_err(Clone::clone)?;
+    crate::phase::start();
+    Ok(())
 }
 
 fn settings() -> Result<Settings> {
@@ -33,7 +31,6 @@ fn start() -> Result<Runtime> {
     let settings = settings()?;
     crate::ending::catch_signals(&settings);
     let runtime = troika_backends::open(&settings)?;
-    crate::fork::watch();
     crate::ending::prepare(&settings);
     Ok(runtime)
 }
@@ -53,5 +50,5 @@ pub(crate) fn driver_version(out: Out<i32>) -> Result<()> {
 
 /// With no profiler attached, starting and stopping one does nothing, as on a GPU.
 pub(crate) fn profiler() -> Result<()> {
-    runtime().map(drop)
+    Ok(())
 }

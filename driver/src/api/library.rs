@@ -9,7 +9,7 @@ use troika_core::{Code, Context, Device, Image, Kernel, Library, Result};
 use super::init::runtime;
 use super::module::put_variable;
 use super::{context, function};
-use crate::args::{Out, array};
+use crate::args::{Given, Out, array};
 use crate::current;
 use crate::handles::{KERNELS, LIBRARIES, MODULES, publish_function, withdraw_module};
 use crate::image::{self, ImageArg};
@@ -135,7 +135,10 @@ pub(crate) fn kernel_library(out: Out<Handle>, kernel: Arc<Kernel>) -> Result<()
     out.put(kernel.library().ok_or(Code::INVALID_HANDLE)?.handle())
 }
 
-pub(crate) fn kernel_name(out: Out<*const c_char>, kernel: Arc<Kernel>) -> Result<()> {
+pub(crate) fn kernel_name(
+    out: Out<*const c_char>,
+    Given(kernel): Given<Arc<Kernel>>,
+) -> Result<()> {
     out.put(kernel.name().as_ptr())
 }
 
@@ -179,11 +182,11 @@ pub(crate) fn set_kernel_cache_config(
 }
 
 pub(crate) fn kernel_param(
-    kernel: Arc<Kernel>,
+    Given(kernel): Given<Arc<Kernel>>,
     index: usize,
     offset: Out<usize>,
     size: Option<Out<usize>>,
 ) -> Result<()> {
-    let context = current::context().or_else(|_| context_on(runtime()?.device(0)?))?;
-    function::param(kernel.function(&context)?, index, offset, size)
+    let function = kernel.function(&current::context()?)?;
+    function::param(Given(function), index, offset, size)
 }

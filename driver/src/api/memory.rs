@@ -5,8 +5,11 @@ use troika_core::{Allocation, Code, MemoryKind, Result};
 use super::init::runtime;
 use crate::args::{Out, put_optional};
 use crate::current;
+use crate::host_memory::is_readable;
 
 const PITCH_ALIGNMENT: u64 = 512;
+/// `CU_MEMHOSTREGISTER_IOMEMORY`: another device's memory, which the system will not read for us.
+const IO_MEMORY: u32 = 4;
 
 pub(crate) fn info(free: Option<Out<u64>>, total: Option<Out<u64>>) -> Result<()> {
     let bytes = current::context()?.memory_info()?;
@@ -28,7 +31,7 @@ pub(crate) fn allocate_pitched(
     Code::INVALID_VALUE.unless(matches!(element_bytes, 4 | 8 | 16))?;
     let pitch = width
         .checked_next_multiple_of(PITCH_ALIGNMENT)
-        .ok_or(Code::OUT_OF_MEMORY)?;
+        .ok_or(Code::INVALID_VALUE)?;
     allocate(out, pitch.checked_mul(height).ok_or(Code::OUT_OF_MEMORY)?)?;
     pitch_out.put(pitch)
 }
@@ -46,7 +49,10 @@ pub(crate) fn allocate_host_with_flags(out: Out<u64>, bytes: u64, flags: u32) ->
 }
 
 pub(crate) fn register(address: u64, bytes: u64, flags: u32) -> Result<()> {
-    current::context()?.register_host(address, bytes, flags)
+    let context = current::context()?;
+    let ends = [address, address.wrapping_add(bytes).wrapping_sub(1)];
+    Code::INVALID_VALUE.unless(flags & IO_MEMORY != 0 || ends.into_iter().all(is_readable))?;
+    context.register_host(address, bytes, flags)
 }
 
 fn free_exactly(allocation: &Allocation, address: u64, right_kind: bool) -> Result<()> {
@@ -77,6 +83,7 @@ pub(crate) fn free_host(address: u64) -> Result<()> {
 }
 
 pub(crate) fn unregister(address: u64) -> Result<()> {
+    Code::INVALID_VALUE.unless(address != 0)?;
     let found = runtime()?
         .allocation(address)
         .ok_or(Code::HOST_MEMORY_NOT_REGISTERED)?;

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use troika_core::backend::{Handle, Variable};
 use troika_core::{Code, Image, Module, Result};
 
-use super::init::runtime;
 use crate::args::{Out, put_optional};
 use crate::current;
 use crate::handles::{LIBRARIES, MODULES, publish_function, withdraw_module};
@@ -53,6 +52,7 @@ pub(crate) fn unload(module: Arc<Module>) -> Result<()> {
 }
 
 pub(crate) fn function(out: Out<Handle>, module: Arc<Module>, name: &CStr) -> Result<()> {
+    Code::INVALID_VALUE.unless(!name.is_empty())?;
     out.put(publish_function(module.function(&name.to_string_lossy())?))
 }
 
@@ -77,7 +77,14 @@ pub(crate) fn variable(
     module: Arc<Module>,
     name: &CStr,
 ) -> Result<()> {
-    put_variable(address, bytes, module.variable(&name.to_string_lossy())?)
+    let name = name.to_string_lossy();
+    let is_kernel = || (module.function_names()).is_ok_and(|all| all.iter().any(|it| *it == name));
+    match module.variable(&name) {
+        Err(error) if error.code == Code::NOT_FOUND && is_kernel() => {
+            Err(Code::INVALID_VALUE.into())
+        }
+        found => put_variable(address, bytes, found?),
+    }
 }
 
 pub(crate) fn put_variable(
@@ -91,6 +98,5 @@ pub(crate) fn put_variable(
 
 /// Always lazy: compiling a kernel for the CPU is too slow to do unasked.
 pub(crate) fn loading_mode(out: Out<u32>) -> Result<()> {
-    runtime()?;
     out.put(LAZY_LOADING)
 }

@@ -27,6 +27,7 @@ const ALLOWED_HANDLE_TYPES: u32 = 14;
 const IS_RDMA_CAPABLE: u32 = 15;
 const ACCESS_FLAGS: u32 = 16;
 const POOL: u32 = 17;
+const LAST_ATTRIBUTE: u32 = 21;
 
 const TYPE_HOST: u32 = 1;
 const TYPE_DEVICE: u32 = 2;
@@ -121,6 +122,7 @@ unsafe fn put(attribute: u32, out: u64, answer: Option<Answer>) -> Result<()> {
         match answer {
             Some(Answer::Narrow(value)) => Out::decode(out, mode)?.put(value),
             Some(Answer::Wide(value)) => Out::decode(out, mode)?.put(value),
+            None if !(1..=LAST_ATTRIBUTE).contains(&attribute) => Err(Code::INVALID_VALUE.into()),
             None => Err(forward::not_supported(&format!(
                 "pointer attribute {attribute}"
             ))),
@@ -163,6 +165,11 @@ unsafe fn translate(attribute: u32, out: u64) -> Result<()> {
     }
 }
 
+/// The vendor's driver would take a freed part of our heaps for memory.
+fn is_for_vendor(address: u64) -> Result<bool> {
+    Ok(forward::is_possible()? && !runtime()?.is_vacant(address))
+}
+
 pub(crate) unsafe fn attribute(out: u64, attribute: u32, address: u64) -> Result<()> {
     let allocation = runtime()?.allocation(address);
     let ours = allocation
@@ -170,7 +177,7 @@ pub(crate) unsafe fn attribute(out: u64, attribute: u32, address: u64) -> Result
         .and_then(|found| answer(attribute, found, address));
     // SAFETY: `out` points to a value of the attribute's type.
     unsafe {
-        if ours.is_none() && forward::is_possible()? {
+        if ours.is_none() && is_for_vendor(address)? {
             forward::by_name("cuPointerGetAttribute", &[out, attribute.into(), address])?;
             return translate(attribute, out);
         }
@@ -188,6 +195,7 @@ pub(crate) unsafe fn attributes(
     outs: u64,
     address: u64,
 ) -> Result<()> {
+    Code::INVALID_VALUE.unless(count > 0)?;
     let allocation = runtime()?.allocation(address);
     // SAFETY: both arrays have `count` items, and each pointer is to its attribute's type.
     unsafe {
@@ -197,7 +205,7 @@ pub(crate) unsafe fn attributes(
                 .as_ref()
                 .and_then(|found| answer(*attribute, found, address))
             {
-                None if forward::is_possible()? => {
+                None if is_for_vendor(address)? => {
                     let words = [
                         1,
                         &raw const *attribute as u64,
@@ -227,12 +235,16 @@ pub(crate) fn set_attribute(In(value): In<u32>, attribute: u32, address: u64) ->
 }
 
 pub(crate) fn range(start: Option<Out<u64>>, bytes: Option<Out<u64>>, address: u64) -> Result<()> {
+    if start.is_none() && bytes.is_none() {
+        return Ok(());
+    }
+    current::context()?;
     match runtime()?.allocation(address) {
         Some(found) => {
             put_optional(start, found.range.start)?;
             put_optional(bytes, found.bytes())
         }
-        None if forward::is_possible()? => {
+        None if is_for_vendor(address)? => {
             let [start, bytes] = [start, bytes].map(|out| out.map_or(0, |out| out.address()));
             // SAFETY: these are the program's own arguments.
             unsafe { forward::by_name("cuMemGetAddressRange_v2", &[start, bytes, address]) }

@@ -45,7 +45,7 @@ pub(crate) fn create(out: Out<Handle>, In(properties): In<Properties>) -> Result
 fn device_for(location: Location, kind: u32) -> Result<&'static Device> {
     match kind {
         0 => Err(Code::INVALID_VALUE.into()),
-        PINNED => location.device(),
+        PINNED => location.valid_device(),
         _ => Err(forward::not_supported("a pool of managed memory")),
     }
 }
@@ -63,8 +63,9 @@ pub(crate) fn current_of_device(out: Out<Handle>, device: &Device) -> Result<()>
     out.put(publish(device.current_pool()?))
 }
 
-pub(crate) fn set_of_device(device: &Device, pool: Arc<Pool>) -> Result<()> {
-    device.set_current_pool(pool)
+pub(crate) fn set_of_device(ordinal: i32, pool: Arc<Pool>) -> Result<()> {
+    let device = runtime()?.device(ordinal);
+    device.or(Err(Code::INVALID_VALUE))?.set_current_pool(pool)
 }
 
 pub(crate) fn default_at(out: Out<Handle>, In(location): In<Location>, kind: u32) -> Result<()> {
@@ -76,7 +77,7 @@ pub(crate) fn current_at(out: Out<Handle>, In(location): In<Location>, kind: u32
 }
 
 pub(crate) fn set_at(In(location): In<Location>, kind: u32, pool: Arc<Pool>) -> Result<()> {
-    set_of_device(device_for(location, kind)?, pool)
+    device_for(location, kind)?.set_current_pool(pool)
 }
 
 pub(crate) fn allocate(out: Out<u64>, bytes: u64, stream: Arc<Stream>) -> Result<()> {
@@ -110,6 +111,7 @@ pub(crate) fn free(address: u64, stream: Arc<Stream>) -> Result<()> {
     match runtime.allocation(address) {
         Some(found) => {
             Code::INVALID_VALUE.unless(found.range.start == address && found.is_freed_by_free())?;
+            Code::NOT_SUPPORTED.unless(found.is_on_device())?;
             stream.free(&found)
         }
         None if runtime.is_plain() => {
@@ -171,6 +173,7 @@ pub(crate) unsafe fn set_access(pool: Arc<Pool>, grants: u64, count: usize) -> R
     unsafe { array::<AccessGrant>(grants, count)? }
         .iter()
         .try_for_each(|grant| {
+            Code::NOT_SUPPORTED.unless(grant.location.is_somewhere())?;
             Code::INVALID_VALUE.unless(matches!(grant.flags, 0 | READ_WRITE))?;
             pool.open_to(grant.location.device()?, grant.flags != 0)
         })

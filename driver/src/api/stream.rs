@@ -111,6 +111,7 @@ pub(crate) fn contexts(
     out: Option<Out<Handle>>,
     green: Option<Out<Handle>>,
 ) -> Result<()> {
+    Code::INVALID_VALUE.unless(out.is_some() || green.is_some())?;
     put_optional(out, stream.context().handle())?;
     put_optional(green, Handle::NULL)
 }

@@ -38,6 +38,18 @@ impl Location {
             _ => Err(Code::INVALID_VALUE.into()),
         }
     }
+
+    /// The same, in the calls to which an absent device is an invalid value.
+    pub fn valid_device(self) -> Result<&'static Device> {
+        self.device().map_err(|error| match error.code {
+            Code::INVALID_DEVICE => Code::INVALID_VALUE.into(),
+            _ => error,
+        })
+    }
+
+    pub fn is_somewhere(self) -> bool {
+        (ON_DEVICE..=LAST_LOCATION).contains(&self.kind)
+    }
 }
 
 /// `CUmemAccessDesc`.
@@ -85,7 +97,12 @@ pub(crate) fn granularity(
     In(properties): In<Properties>,
     option: u32,
 ) -> Result<()> {
-    properties.device()?.check_virtual_memory()?;
+    // NVIDIA's driver answers whatever the properties are.
+    match properties.device() {
+        Ok(device) => device.check_virtual_memory()?,
+        Err(error) if error.code == Code::NOT_SUPPORTED => return Err(error),
+        Err(_) => {}
+    }
     Code::INVALID_VALUE.unless(option <= 1)?;
     out.put(GRANULE)
 }
@@ -149,7 +166,9 @@ pub(crate) fn properties(out: Out<Properties>, handle: Handle) -> Result<()> {
 
 pub(crate) fn map(start: u64, bytes: u64, offset: u64, handle: Handle, flags: u64) -> Result<()> {
     Code::INVALID_VALUE.unless(flags == 0)?;
-    runtime()?.map(start, bytes, offset, held(handle)?)
+    let memory = held(handle)?;
+    Code::NOT_SUPPORTED.unless(bytes.is_multiple_of(GRANULE) && bytes <= memory.bytes())?;
+    runtime()?.map(start, bytes, offset, memory)
 }
 
 pub(crate) fn unmap(start: u64, bytes: u64) -> Result<()> {
@@ -163,7 +182,7 @@ pub(crate) unsafe fn set_access(start: u64, bytes: u64, grants: u64, count: usiz
     grants.iter().try_for_each(|grant| {
         grant
             .location
-            .device()?
+            .valid_device()?
             .set_access(start, bytes, grant.flags)
     })
 }

@@ -21,7 +21,7 @@ use self::library::{Library, Words};
 pub(crate) use self::nvidia::withdraw;
 use self::types::Status;
 use crate::current::{self, DefaultStream};
-use crate::{fork, log};
+use crate::{log, phase};
 
 /// `struct call` in `blas/c/call.h`.
 #[repr(C)]
@@ -59,7 +59,12 @@ unsafe extern "C" fn troika_blas(call: &Call) -> u64 {
                 original => nvidia::serve(name, call.library, original, words),
             }
         };
-        log::call(name, &[], Status::of(fork::check().and_then(serve)).0).into()
+        log::call(
+            name,
+            &[],
+            Status::of(phase::check_not_forked().and_then(serve)).0,
+        )
+        .into()
     };
     // The panic hook has printed it.
     catch_unwind(AssertUnwindSafe(serve)).unwrap_or(Status::INTERNAL_ERROR.0.into())

@@ -150,6 +150,7 @@ impl Drop for MappedRange {
         if let Some(guard) = self.guard.as_ref().filter(|_| self.is_guarded_in_front) {
             guard.unmap(self.own(&(self.addresses.start..self.addresses.start + GRANULE)));
         }
-        self.context.memory().unreserve(self.own(&self.addresses));
+        self.machine
+            .unreserve(&*self.context, self.own(&self.addresses));
     }
 }

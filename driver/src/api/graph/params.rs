@@ -72,7 +72,7 @@ impl Params for Kernel {
         let Self { first, .. } = self;
         let named = [first.function, self.kernel];
         let named = named.into_iter().find(|&handle| handle != Handle::NULL);
-        let callable = Callable::find(named.ok_or(Code::INVALID_VALUE)?)?;
+        let callable = Callable::find(named.unwrap_or(Handle::NULL))?;
         let context = match &callable {
             Callable::Function(function) => Arc::clone(function.context()),
             Callable::Kernel(_) => current::context_or_current(self.context)?,
@@ -252,6 +252,7 @@ macro_rules! handles {
 
         impl Params for $name {
             unsafe fn to_op(self) -> Result<Op> {
+                Code::INVALID_VALUE.unless(self.0 != Handle::NULL)?;
                 $find(self.0).map(Op::$name)
             }
 
