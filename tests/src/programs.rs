@@ -32,6 +32,7 @@ programs! {
 
     RUNTIME_API = "runtime_api" from "tests/programs/runtime_api.cu";
     DRIVER_API = "driver_api" from "tests/programs/driver_api.cpp";
+    BAD_CALLS = "bad_calls" from "tests/programs/bad_calls.cpp";
     PEERS = "peers" from "tests/programs/peers.cu";
     PEER_POINTERS = "peer_pointers" from "tests/programs/peer_pointers.cu";
     NO_PEER_ACCESS = "no_peer_access" from "tests/programs/no_peer_access.cu";
@@ -95,6 +96,7 @@ pub const LIBRARY_WITHOUT_PTX: Program = Program {
 
 /// Those that use calls whose signatures CUDA 13 changed, and the benchmarks.
 pub const ONLY_CUDA_13: &[Program] = &[
+    BAD_CALLS,
     GRAPHS,
     CAPTURED_CUBLAS,
     COPIES,
