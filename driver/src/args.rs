@@ -216,6 +216,8 @@ pub(crate) unsafe fn array<'a, T>(address: u64, count: usize) -> Result<&'a [T]>
     if count == 0 {
         return Ok(&[]);
     }
+    // Such as a negative count. No address space is that large.
+    Code::INVALID_VALUE.unless(count < 1 << 48)?;
     // SAFETY: the caller's promise.
     not_null::<T>(address).map(|pointer| unsafe { std::slice::from_raw_parts(pointer, count) })
 }

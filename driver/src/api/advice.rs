@@ -206,11 +206,7 @@ pub(crate) unsafe fn prefetch_batch(
             array::<usize>(firsts, location_count)?,
         )
     };
-    Code::INVALID_VALUE.unless(
-        firsts.first() == Some(&0)
-            && firsts.is_sorted_by(|a, b| a < b)
-            && firsts.last() < Some(&count),
-    )?;
+    let run_of = super::batch::runs(firsts, count)?;
     let locations = Vec::from_iter(
         locations
             .iter()
@@ -220,7 +216,7 @@ pub(crate) unsafe fn prefetch_batch(
         .iter()
         .try_for_each(|it| residence(*it).map(drop))?;
     for (index, (start, bytes)) in ranges.into_iter().enumerate() {
-        let location = locations[firsts.partition_point(|first| *first <= index) - 1];
+        let location = locations[run_of(index)];
         prefetch(start, bytes, location, 0, Arc::clone(&stream))?;
     }
     Ok(())

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use troika_core::{Code, CopyEnd, Extent, Planes, Result, Rows, Stream, Wait};
+use troika_core::{Code, Extent, Planes, Result, Rows, Stream, Wait};
 
+use super::copy::{UNIFIED, end};
 use super::init::runtime;
 use super::texture::array::Array;
 use crate::args::{Out, array, put_optional};
@@ -55,15 +56,22 @@ fn copy(
     if pageable && order == IN_STREAM_ORDER {
         stream.synchronize()?;
     }
-    let [from, to] = [from, to].map(|rows| CopyEnd {
-        rows,
-        on_device: false,
-    });
+    let [from, to] = [from, to].map(|rows| end(rows, UNIFIED));
     stream.copy_planes(from, to, extent, planes, Wait::No)?;
     match (pageable, order) {
         (false, DURING_CALL) => stream.synchronize(),
         _ => Ok(()),
     }
+}
+
+/// Tells which run of a batch an item is in, given the first item of each run.
+pub(super) fn runs(firsts: &[usize], count: usize) -> Result<impl Fn(usize) -> usize> {
+    Code::INVALID_VALUE.unless(
+        firsts.first() == Some(&0)
+            && firsts.is_sorted_by(|a, b| a < b)
+            && firsts.last() < Some(&count),
+    )?;
+    Ok(|index| firsts.partition_point(|&first| first <= index) - 1)
 }
 
 /// Makes each copy, and reports the index of the one that fails.
@@ -105,13 +113,9 @@ pub(crate) unsafe fn linear_v1(
             array::<usize>(firsts, attribute_count)?,
         )
     };
-    Code::INVALID_VALUE.unless(
-        firsts.first() == Some(&0)
-            && firsts.is_sorted_by(|a, b| a < b)
-            && firsts.last() < Some(&count),
-    )?;
+    let run_of = runs(firsts, count)?;
     each(&stream, count, failed, |index| {
-        let [order, ..] = attributes[firsts.partition_point(|&first| first <= index) - 1];
+        let [order, ..] = attributes[run_of(index)];
         let [from, to] = [from[index], to[index]].map(|start| Rows { start, pitch: 0 });
         copy(
             &stream,

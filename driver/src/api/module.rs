@@ -7,10 +7,10 @@ use troika_core::backend::{Handle, Variable};
 use troika_core::{Code, Image, Module, Result};
 
 use crate::args::{Out, put_optional};
-use crate::current;
 use crate::handles::{LIBRARIES, MODULES, publish_function, withdraw_module};
 use crate::image::{self, ImageArg};
 use crate::jit::Jit;
+use crate::{current, forward};
 
 const LAZY_LOADING: u32 = 2;
 const NOT_PERMITTED: Code = Code(800);
@@ -80,7 +80,8 @@ pub(crate) fn variable(
     let name = name.to_string_lossy();
     let is_kernel = || (module.function_names()).is_ok_and(|all| all.iter().any(|it| *it == name));
     match module.variable(&name) {
-        Err(error) if error.code == Code::NOT_FOUND && is_kernel() => {
+        // A vendor's driver has told them apart already.
+        Err(error) if error.code == Code::NOT_FOUND && !forward::is_possible()? && is_kernel() => {
             Err(Code::INVALID_VALUE.into())
         }
         found => put_variable(address, bytes, found?),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use troika_core::backend::{Copy as HostCopy, Handle};
+use troika_core::backend::Handle;
 use troika_core::graph::{Executable, Graph};
 use troika_core::{Code, Result, Stream};
 
@@ -10,6 +10,7 @@ use super::EXECUTABLES;
 use super::params::{Params, Placed, Word};
 use crate::args::{In, Out, put_optional};
 use crate::current::{self, DefaultStream};
+use crate::host_memory;
 
 const UPLOAD: u64 = 2;
 // `CUgraphInstantiateResult`.
@@ -95,15 +96,7 @@ pub(crate) fn upload(executable: Arc<Executable>, stream: Arc<Stream>) -> Result
 }
 
 pub(crate) fn launch(executable: Arc<Executable>, stream: Arc<Stream>) -> Result<()> {
-    executable.launch(&stream, copy_on_host)
-}
-
-fn copy_on_host(copy: &HostCopy) {
-    for row in 0..copy.extent.height {
-        let [from, to] = [copy.from, copy.to].map(|rows| rows.start + row * rows.pitch);
-        // SAFETY: each end is checked pinned memory, or pageable memory that the program vouches for.
-        unsafe { std::ptr::copy(from as *const u8, to as *mut u8, copy.extent.width as usize) };
-    }
+    executable.launch(&stream, host_memory::copy)
 }
 
 pub(crate) unsafe fn set<P: Params>(

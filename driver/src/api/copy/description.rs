@@ -1,87 +1,16 @@
-//! Copies. Under unified addressing they differ only in shape and in what they promise.
+//! The structures that describe 2D and 3D copies.
 
 use std::sync::Arc;
 
 use troika_core::graph::{CopyOp, Op};
-use troika_core::{
-    Code, Context, CopyEnd, Effect, Extent, Planes, Result, Rows, Runtime, Stream, Wait,
-};
+use troika_core::{Code, Context, CopyEnd, Effect, Extent, Planes, Result, Rows, Stream, Wait};
 
-use super::init::runtime;
-use super::texture::array::Array;
-use crate::args::In;
+use super::{ARRAY, DEVICE, HOST, UNIFIED, end};
+use crate::api::texture::array::Array;
 use crate::forward;
-use crate::host_memory::is_readable;
 
-// `CUmemorytype`.
-pub(super) const HOST: u32 = 1;
-pub(super) const DEVICE: u32 = 2;
-pub(super) const ARRAY: u32 = 3;
-const UNIFIED: u32 = 4;
 /// A node lists its planes, so a wild count of them must not reach the allocator.
 const MAX_DEPTH: u64 = 1 << 24;
-
-/// Defines the synchronous and asynchronous handlers of a 1D copy.
-macro_rules! linear {
-    ($($blocking:ident, $asynchronous:ident: $to:ident <- $from:ident;)*) => {$(
-        pub(crate) fn $blocking(to: u64, from: u64, bytes: u64, stream: Arc<Stream>) -> Result<()> {
-            stream.copy(end(from, $from), end(to, $to), Extent::linear(bytes), Wait::AsCudaDoes)
-        }
-
-        pub(crate) fn $asynchronous(to: u64, from: u64, bytes: u64, stream: Arc<Stream>) -> Result<()> {
-            if Copy3d::from(Copy2d::row(($from, from, 0), ($to, to, 0), bytes)).capture(&stream)? {
-                return Ok(());
-            }
-            stream.copy(end(from, $from), end(to, $to), Extent::linear(bytes), Wait::No)
-        }
-    )*};
-}
-
-linear! {
-    any, any_async: UNIFIED <- UNIFIED;
-    to_device, to_device_async: DEVICE <- HOST;
-    to_host, to_host_async: HOST <- DEVICE;
-    on_device, on_device_async: DEVICE <- DEVICE;
-}
-
-fn end(start: u64, memory_type: u32) -> CopyEnd {
-    CopyEnd {
-        rows: Rows { start, pitch: 0 },
-        on_device: is_device_memory(start, memory_type),
-    }
-}
-
-/// Whether an address must be device memory, if it is any. A freed one is thus refused, and not read.
-fn is_device_memory(address: u64, memory_type: u32) -> bool {
-    let is_not_host = |runtime: &Runtime| {
-        runtime.is_vacant(address)
-            || (runtime.allocation(address).is_none() && !is_readable(address))
-    };
-    memory_type == DEVICE || (memory_type == UNIFIED && runtime().is_ok_and(is_not_host))
-}
-
-/// The addresses tell the contexts, which are only checked.
-pub(crate) fn peer(
-    to: u64,
-    _: Option<Arc<Context>>,
-    from: u64,
-    _: Option<Arc<Context>>,
-    bytes: u64,
-    stream: Arc<Stream>,
-) -> Result<()> {
-    on_device(to, from, bytes, stream)
-}
-
-pub(crate) fn peer_async(
-    to: u64,
-    _: Option<Arc<Context>>,
-    from: u64,
-    _: Option<Arc<Context>>,
-    bytes: u64,
-    stream: Arc<Stream>,
-) -> Result<()> {
-    on_device_async(to, from, bytes, stream)
-}
 
 /// How both descriptions name the memory at one end.
 #[derive(Clone, Copy)]
@@ -170,38 +99,13 @@ impl Memory {
         let start = start
             .filter(|_| base != 0 && pitch >= width)
             .ok_or(Code::INVALID_VALUE)?;
-        Ok(CopyEnd {
-            rows: Rows { start, pitch },
-            on_device: is_device_memory(start, self.kind),
-        })
+        Ok(end(Rows { start, pitch }, self.kind))
     }
-}
-
-/// Defines the two handlers of a copy that a structure describes.
-macro_rules! described {
-    ($($blocking:ident, $asynchronous:ident: $type:ty, $symbol:literal;)*) => {$(
-        pub(crate) fn $blocking(In(copy): In<$type>, stream: Arc<Stream>) -> Result<()> {
-            run(copy, &stream, $symbol, Wait::AsCudaDoes)
-        }
-
-        pub(crate) fn $asynchronous(In(copy): In<$type>, stream: Arc<Stream>) -> Result<()> {
-            if Copy3d::from(copy).capture(&stream)? {
-                return Ok(());
-            }
-            run(copy, &stream, $symbol, Wait::No)
-        }
-    )*};
-}
-
-described! {
-    rows, rows_async: Copy2d, "cuMemcpy2DAsync_v2";
-    volume, volume_async: Copy3d, "cuMemcpy3DAsync_v2";
-    peer_volume, peer_volume_async: Copy3d, "cuMemcpy3DPeerAsync";
 }
 
 impl Copy2d {
     /// A copy of one row. Each end is a kind of memory, an address or an array, and an offset.
-    pub(super) fn row(from: (u32, u64, u64), to: (u32, u64, u64), width: u64) -> Self {
+    pub fn row(from: (u32, u64, u64), to: (u32, u64, u64), width: u64) -> Self {
         let [from, to] = [from, to].map(|(kind, address, x)| Side2d {
             x,
             y: 0,
@@ -334,13 +238,13 @@ impl Copy3d {
         }))
     }
 
-    fn capture(self, stream: &Arc<Stream>) -> Result<bool> {
+    pub(super) fn capture(self, stream: &Arc<Stream>) -> Result<bool> {
         Ok(!self.is_empty() && stream.capture(|| self.node(stream.context()))?)
     }
 }
 
 /// Only a vendor's driver can copy the arrays that it made.
-fn run<T>(description: T, stream: &Stream, symbol: &str, wait: Wait) -> Result<()>
+pub(super) fn run<T>(description: T, stream: &Stream, symbol: &str, wait: Wait) -> Result<()>
 where
     T: Copy + Into<Copy3d>,
 {

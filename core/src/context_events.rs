@@ -1,31 +1,13 @@
-//! Order that a program makes by other means than a stream's events: words of memory, and events
-//! that stand for a whole context.
+//! Events that stand for all of a context's work, or hold it up.
 
 use std::sync::Arc;
 
-use crate::backend::{Queue, QueueOptions, WordAction, WordOperation};
+use crate::backend::{Queue, QueueOptions};
 use crate::event::NO_TIMING;
 use crate::stream::Work;
-use crate::{Code, Context, Effect, Event, Result, Stream};
+use crate::{Code, Context, Event, Result, Stream};
 
 impl Stream {
-    /// Queues the operations in order, or none if one is invalid.
-    pub fn operate(&self, operations: &[WordOperation]) -> Result<()> {
-        for &WordOperation { address, bytes, .. } in operations {
-            let allocation = self.context.machine.allocations.containing(address);
-            let allocation = allocation.ok_or(Code::INVALID_VALUE)?;
-            let bytes = u64::from(bytes);
-            Code::INVALID_VALUE
-                .unless(address.is_multiple_of(bytes) && bytes <= allocation.range.end - address)?;
-            allocation.context.admit(&self.context);
-        }
-        let effect = match operations.iter().all(|it| it.action == WordAction::Write) {
-            true => Effect::Memory,
-            false => Effect::Gate,
-        };
-        self.submit(Work::Opaque(effect), |queue| queue.operate(operations))
-    }
-
     /// Issues something that is no work of the program's, and so must not tie the legacy stream to the others.
     fn aside(&self, work: Work<'_>, issue: impl FnOnce(&dyn Queue) -> Result<()>) -> Result<()> {
         match &self.merged {
