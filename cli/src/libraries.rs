@@ -29,7 +29,7 @@ static BUILT_IN: BuiltIn = [None; 3];
 /// A folder that has each library under all of its names. If one were missing,
 /// a program could load NVIDIA's instead, and nothing would say so.
 pub fn folder() -> Result<PathBuf> {
-    let command = crate::own_path()?;
+    let command = crate::paths::own_path()?;
     let folder = command.parent().unwrap_or(Path::new("."));
     let beside = NAMES.map(|names| {
         // Cargo writes underscores for hyphens.

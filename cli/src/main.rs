@@ -18,6 +18,7 @@ mod libraries;
 mod manual;
 mod measure;
 mod options;
+mod paths;
 mod preload;
 mod report;
 mod table;
@@ -153,24 +154,6 @@ fn print(text: &[u8]) -> Result<ExitCode> {
         }
         _ => Ok(ExitCode::SUCCESS),
     }
-}
-
-fn own_path() -> Result<PathBuf> {
-    std::env::current_exe().map_err(|cause| {
-        Code::OPERATING_SYSTEM.because(format!(
-            "cannot find this command: {cause}.
-Mount /proc."
-        ))
-    })
-}
-
-fn scratch_folder() -> Result<tempfile::TempDir> {
-    tempfile::tempdir().map_err(|cause| {
-        Code::OPERATING_SYSTEM.because(format!(
-            "cannot make a temporary folder: {cause}.
-Set TMPDIR to a folder that you can write."
-        ))
-    })
 }
 
 fn fail(error: &Error, status: u8) -> ExitCode {

@@ -12,6 +12,7 @@ use troika_backends::visible;
 use troika_core::{Code, Error, MergePolicy, Result, Settings};
 
 use crate::options::Options;
+use crate::paths::{own_path, scratch_folder};
 use program::{Outcome, SAMPLES, STEPS};
 
 /// What the demo reads of a report.
@@ -35,7 +36,7 @@ struct Transfers {
 
 /// The status is 1 if a run fails, or its result is wrong.
 pub fn run(options: &Options) -> Result<ExitCode> {
-    let scratch = crate::scratch_folder()?;
+    let scratch = scratch_folder()?;
     let mut merged = options.settings()?;
     merged.merge.get_or_insert(MergePolicy::Auto);
     // The summary would come between the two times.
@@ -105,7 +106,7 @@ fn explicit(merged: &Settings) -> Settings {
 
 /// Runs the program under `troika run`. The variables of `given` may be this shell's.
 fn launch(settings: &Settings, given: &Settings, blocks: Option<u32>) -> Result<Outcome> {
-    let troika = crate::own_path()?;
+    let troika = own_path()?;
     let mut command = Command::new(&troika);
     command.arg("run").arg(&troika).arg("demo-program");
     command.args(blocks.map(|blocks| blocks.to_string()));

@@ -9,6 +9,7 @@ use troika_core::Settings;
 use super::findings::Findings;
 use crate::environment::SEARCH_PATH;
 use crate::libraries::{self, DRIVER};
+use crate::paths::{is_same_file, own_path};
 use crate::preload::PRELOAD;
 
 pub fn check(findings: &mut Findings) {
@@ -23,7 +24,7 @@ pub fn check(findings: &mut Findings) {
 
 /// In a child, since here the name is wanted for NVIDIA's driver.
 fn load(folder: &Path) -> Result<(), String> {
-    let mut child = Command::new(crate::own_path().map_err(|error| error.to_string())?);
+    let mut child = Command::new(own_path().map_err(|error| error.to_string())?);
     child.env(SEARCH_PATH, folder).env(PRELOAD, DRIVER[1]);
     let output = (child.arg("--version").output()).map_err(|cause| cause.to_string())?;
     let complaint = String::from_utf8_lossy(&output.stderr);
@@ -45,7 +46,7 @@ fn check_shell(ours: &Path, findings: &mut Findings) {
     let search_path = var_os(SEARCH_PATH).unwrap_or_default();
     let mut drivers = split_paths(&search_path).map(|folder| folder.join(DRIVER[1]));
     let cause = match drivers.find(|driver| driver.is_file()) {
-        Some(first) if super::is_same_file(&first, &ours.join(DRIVER[1])) => {
+        Some(first) if is_same_file(&first, &ours.join(DRIVER[1])) => {
             return findings.found("programs that this shell starts will load them");
         }
         _ if names.is_empty() => return,

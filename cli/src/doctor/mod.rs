@@ -10,8 +10,6 @@ mod program;
 mod radeon;
 
 use std::ffi::OsString;
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 use std::process::ExitCode;
 
 use clap::Args;
@@ -74,11 +72,6 @@ pub fn run(request: Request) -> Result<ExitCode> {
     crate::print(summary.as_bytes())?;
     let needed = settings.devices.map_or(1, |_| verdicts.len());
     Ok(ExitCode::from(u8::from(ready.len() < needed)))
-}
-
-fn is_same_file(a: &Path, b: &Path) -> bool {
-    let identity = |path: &Path| path.metadata().ok().map(|it| (it.dev(), it.ino()));
-    identity(a).is_some_and(|a| Some(a) == identity(b))
 }
 
 fn whole(backend: BackendKind) -> DeviceSpec {

@@ -9,19 +9,20 @@ use std::process::ExitStatus;
 use troika_backends::installation::{DOCTORS_FOLDER, INITIALIZED};
 use troika_core::{Result, Settings};
 
+use super::executable;
 use super::findings::Findings;
 use super::loader::{self, Log, Request};
-use super::{executable, is_same_file};
 use crate::environment::SEARCH_PATH;
 use crate::launch;
 use crate::libraries::{self, DRIVER, NVML};
+use crate::paths::{is_same_file, own_path, scratch_folder};
 use crate::preload::PRELOAD;
 
 /// The loader adds a process's number.
 const LOG: &str = "loader";
 
 pub fn check(settings: Settings, program: &OsString, arguments: &[OsString]) -> Result<Findings> {
-    let (ours, scratch) = (libraries::folder()?, crate::scratch_folder()?);
+    let (ours, scratch) = (libraries::folder()?, scratch_folder()?);
     let status = watch(settings, program, arguments, scratch.path())?;
     let logs = read_logs(scratch.path());
     let requests = logs.iter().flat_map(|log| &log.requests);
@@ -85,7 +86,7 @@ fn read_logs(folder: &Path) -> Vec<Log> {
 
 /// Our libraries and their child processes open NVIDIA's driver by its path.
 fn is_from_troika(request: &Request, ours: &Path) -> bool {
-    let command = crate::own_path().unwrap_or_default();
+    let command = own_path().unwrap_or_default();
     let files = [ours.join(DRIVER[1]), ours.join(NVML[1]), command];
     request.name.contains('/') && files.iter().any(|it| is_same_file(&request.by, it))
 }

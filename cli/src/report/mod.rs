@@ -1,17 +1,15 @@
 //! `troika report`.
 
 mod page;
-mod stored;
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Args, ValueHint};
 use troika_core::{Code, Report, Result};
 
-use self::stored::Stored;
+use crate::paths::is_same_file;
 
 #[derive(Args)]
 pub struct Request {
@@ -26,16 +24,16 @@ pub struct Request {
 }
 
 pub fn run(request: &Request) -> Result<ExitCode> {
+    let report = Report::read(&request.file)?;
     let Some(html) = &request.html else {
-        return crate::print(Report::read(&request.file)?.summary().as_bytes());
+        return crate::print(report.summary().as_bytes());
     };
-    write_page(&Stored::read(&request.file)?, &request.file, html)?;
+    write_page(&report, &request.file, html)?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn write_page(report: &Stored, input: &Path, output: &Path) -> Result<()> {
-    let identity = |path| fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
-    if identity(output).is_some() && identity(output) == identity(input) {
+fn write_page(report: &Report, input: &Path, output: &Path) -> Result<()> {
+    if is_same_file(output, input) {
         return Err(Code::INVALID_VALUE.because(format!(
             "`{}` is the report itself, which the page would replace.\nGive --html another name.",
             output.display()

@@ -2,10 +2,8 @@
 //!
 //! The report's strings reach the page only as JSON, and the scripts make only text nodes of them.
 
-use serde_json::json;
-use troika_core::{Code, Result};
-
-use super::stored::Stored;
+use serde_json::{Value, json};
+use troika_core::{Code, Report, Result};
 
 const SCRIPT: &str = concat!(
     "'use strict';\n",
@@ -22,8 +20,9 @@ const SCRIPT: &str = concat!(
     include_str!("page/main.js"),
 );
 
-pub fn render(file_name: &str, report: &Stored) -> Result<String> {
-    let report = serde_json::to_value(report).map_err(|cause| Code::UNKNOWN.because(cause))?;
+pub fn render(file_name: &str, report: &Report) -> Result<String> {
+    let mut report = serde_json::to_value(report).map_err(|cause| Code::UNKNOWN.because(cause))?;
+    put_addresses_in_hex(&mut report);
     // Only a `<` can end a script element or open a comment in it, and JSON has one only in strings.
     let data = (json!({"file": file_name, "report": report}).to_string()).replace('<', "\\u003c");
     Ok(format!(
@@ -32,4 +31,17 @@ pub fn render(file_name: &str, report: &Stored) -> Result<String> {
         data = data,
         script = SCRIPT,
     ))
+}
+
+/// JavaScript's numbers have too few bits for them.
+fn put_addresses_in_hex(report: &mut Value) {
+    for (list, path) in [
+        ("buffers", "/address"),
+        ("kernels", "/first_difference/address"),
+    ] {
+        let items = report[list].as_array_mut().into_iter().flatten();
+        for address in items.filter_map(|item| item.pointer_mut(path)) {
+            *address = address.as_u64().map(|it| format!("{it:#x}")).into();
+        }
+    }
 }

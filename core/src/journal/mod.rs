@@ -47,6 +47,7 @@ pub(crate) struct Span {
     /// In the order of issue.
     pub id: u64,
     pub kind: Kind,
+    #[serde(default)]
     pub name: Arc<str>,
     pub device: u8,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -56,6 +57,7 @@ pub(crate) struct Span {
     pub start: f64,
     pub seconds: f64,
     /// Spans in other queues.
+    #[serde(default)]
     pub after: Vec<u64>,
     #[serde(skip)]
     pub queue: u64,
@@ -65,6 +67,7 @@ pub(crate) struct Span {
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct Timeline {
     pub dropped_spans: u64,
     /// By id.

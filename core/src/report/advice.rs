@@ -115,14 +115,15 @@ pub(super) fn advise(
         return Some(remedy(kernel.main_reason()?).into());
     }
     let seconds = kernel.seconds()?;
+    let moved = kernel.bytes_moved.unwrap_or(0);
     // Two buffers may take turns, and each is spread once.
-    let recurring = kernel.bytes_moved.saturating_sub(2 * most_moved);
+    let recurring = moved.saturating_sub(2 * most_moved);
     if recurring as f64 / bytes_per_second > seconds / 4.0 {
         let each = size(recurring / kernel.launches.saturating_sub(2).max(1));
         Some(format!(
             "Each launch moves {each}. Have each block read near where it writes, and split the kernels around it."
         ))
-    } else if kernel.bytes_moved as f64 / bytes_per_second > seconds / 2.0 {
+    } else if moved as f64 / bytes_per_second > seconds / 2.0 {
         Some("Spreading its data was much of its cost. Repeat it more often between copies from the host.".into())
     } else {
         (seconds / (kernel.launches as f64) < BRIEF_SECONDS).then(|| remedy("too small").into())

@@ -19,7 +19,9 @@ type Run = (Range<u64>, u64);
 pub(crate) struct Buffer {
     address: u64,
     bytes: u64,
+    #[serde(default)]
     freed: bool,
+    #[serde(default)]
     ranges: Vec<Stretch>,
 }
 
@@ -27,6 +29,7 @@ pub(crate) struct Buffer {
 struct Stretch {
     offset: u64,
     bytes: u64,
+    #[serde(default)]
     devices: Vec<u8>,
     /// Each of the devices holds only some of it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]

@@ -15,7 +15,7 @@ use super::verdicts::Verdicts;
 use super::{KernelReport, LinkReport, Timer, TransferReport, Verdict, demangled};
 use crate::Settings;
 use crate::backend::{Context, Queue};
-use crate::journal::{self, FEW, Journal, Label, MANY};
+use crate::journal::{self, FEW, Journal, Label, MANY, Timeline};
 
 const ROUTES: [(Route, &str); 2] = [(Route::Direct, "direct"), (Route::Staged, "staged")];
 
@@ -27,7 +27,7 @@ thread_local! {
 pub(crate) struct Counters {
     /// `None` if launches are not timed.
     timesheet: Option<Timesheet>,
-    pub(super) journal: Option<Arc<Journal>>,
+    journal: Option<Arc<Journal>>,
     pub(super) files: Files,
     /// `None` if nobody will see them.
     pub buffers: Option<Buffers>,
@@ -99,7 +99,7 @@ impl KernelCounters {
             layouts: cuts.into_iter().map(|it| (in_words(it.0), it.1)).collect(),
             unsplit_reasons: self.unsplit_reasons.lock().clone(),
             moved_launches: self.moved_launches.load(Relaxed),
-            bytes_moved: self.bytes_moved.load(Relaxed),
+            bytes_moved: Some(self.bytes_moved.load(Relaxed)),
             times: *self.times.totals.lock(),
             advice: None,
             verdicts: self.verdicts.lock().clone(),
@@ -212,6 +212,12 @@ impl Counters {
         launched
             .map(|it| (it.report(), it.most_bytes_moved.load(Relaxed)))
             .collect()
+    }
+
+    /// With at most `kept` spans of each end of the run.
+    pub(super) fn timeline(&self, kept: usize) -> Timeline {
+        let journal = self.journal.as_ref();
+        journal.map(|it| it.timeline(kept)).unwrap_or_default()
     }
 
     pub(super) fn transfer_report(&self) -> TransferReport {

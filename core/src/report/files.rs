@@ -37,7 +37,8 @@ impl Format {
     }
 
     fn placeholder(self) -> String {
-        Report::empty().render(self, &Timeline::default())
+        let timeline = Timeline::default();
+        Report::empty().render(self, || &timeline)
     }
 }
 

@@ -69,7 +69,8 @@ impl KernelReport {
         ];
         counter!("troika_launches_total", &labels).absolute(self.launches);
         counter!("troika_split_launches_total", &labels).absolute(self.split_launches);
-        counter!("troika_kernel_moved_bytes_total", &labels).absolute(self.bytes_moved);
+        let moved = self.bytes_moved.unwrap_or(0);
+        counter!("troika_kernel_moved_bytes_total", &labels).absolute(moved);
         if let Some(seconds) = self.seconds() {
             gauge!("troika_kernel_seconds", &labels).set(seconds);
         }

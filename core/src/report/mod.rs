@@ -6,6 +6,7 @@ mod counters;
 mod files;
 mod metrics;
 mod rank;
+mod reading;
 mod summary;
 mod times;
 mod verdicts;
@@ -27,15 +28,16 @@ pub(crate) use self::verdicts::{Difference, Origin, Verdict};
 pub use self::words::demangled;
 pub(crate) use self::words::{shortened, size};
 pub use self::writing::Moment;
+use crate::Result;
 use crate::journal::Timeline;
-use crate::{Code, Result};
 
-const VERSION: u32 = 1;
+const VERSION: u64 = 1;
 
 /// The file that `--report` writes. Users store these: add fields with defaults, and change none.
+/// Where an older report's silence must not be taken for zero, the field is an `Option`.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Report {
-    version: u32,
+    version: u64,
     #[serde(default = "yes")]
     complete: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -50,24 +52,26 @@ pub struct Report {
     /// The sum over the kernels.
     #[serde(default)]
     kernel_time: Times,
+    #[serde(default)]
     transfers: TransferReport,
     #[serde(default)]
     buffers: Vec<Buffer>,
-    #[serde(default)]
-    timeline: Timeline,
+    timeline: Option<Timeline>,
 }
 
 fn yes() -> bool {
     true
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 struct Process {
     id: u32,
     command: String,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 struct DeviceReport {
     name: String,
     backend: String,
@@ -84,7 +88,7 @@ struct KernelReport {
     unsplit_reasons: BTreeMap<String, u64>,
     /// Unsplit launches that ran on a device other than the first.
     moved_launches: u64,
-    bytes_moved: u64,
+    bytes_moved: Option<u64>,
     #[serde(flatten)]
     times: Times,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -105,6 +109,7 @@ struct TransferReport {
 struct LinkReport {
     from: u8,
     to: u8,
+    #[serde(default)]
     route: String,
     bytes: u64,
 }
@@ -135,53 +140,7 @@ impl Report {
             kernel_time: Times::default(),
             transfers: TransferReport::default(),
             buffers: Vec::new(),
-            timeline: Timeline::default(),
-        }
-    }
-
-    /// Opens a report that this or an earlier release wrote.
-    pub fn read(path: &Path) -> Result<Self> {
-        let refuse = |cause: &dyn std::fmt::Display| {
-            Code::INVALID_VALUE.because(format!(
-                "cannot read {} as a report: {cause}.\nMake one with `troika run --report FILE.json`.",
-                path.display()
-            ))
-        };
-        let text = std::fs::read(path).map_err(|cause| refuse(&cause))?;
-        let report: Self = serde_json::from_slice(&text).map_err(|cause| refuse(&cause))?;
-        match report.version {
-            VERSION => Ok(report),
-            other => Err(refuse(&format!(
-                "this release does not know version {other}"
-            ))),
-        }
-    }
-
-    /// The closing line of a run with `--verify`. `None` if launches were split, and all were right.
-    pub fn verification_summary(&self) -> Option<String> {
-        let total = |count: fn(&KernelReport) -> u64| self.kernels.iter().map(count).sum::<u64>();
-        let split = total(|it| it.split_launches);
-        let differing = total(|it| it.verdicts.differing_launches);
-        let racing = total(|it| it.verdicts.racing_launches);
-        let unverified = split.saturating_sub(total(|it| it.verdicts.verified_launches));
-        let wrong = self
-            .kernels
-            .iter()
-            .filter(|it| it.verdicts.differing_launches > 0);
-        let wrong: Vec<_> = wrong
-            .map(|it| format!("`{}`", demangled(&it.name)))
-            .collect();
-        if differing > 0 {
-            Some(format!(
-                "--verify FAILED: {differing} of {split} split launches differ from their whole runs, in {}.",
-                wrong.join(", ")
-            ))
-        } else if racing + unverified > 0 {
-            Some(format!(
-                "--verify found no fault in {split} split launches, but {racing} had races and {unverified} could not be checked."
-            ))
-        } else {
-            (split == 0).then(|| "--verify had nothing to compare: no launch was split.".into())
+            timeline: Some(Timeline::default()),
         }
     }
 

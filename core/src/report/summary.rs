@@ -19,24 +19,49 @@ impl Report {
             let count = counted(rest.len() as u64, ["more kernel", "more kernels"]);
             lines.push(format!("{count}{}", time_of(&rest)));
         }
-        let differs = self
-            .kernels
-            .iter()
-            .any(|it| it.verdicts.differing_launches > 0);
+        let differs = self.total(|it| it.verdicts.differing_launches) > 0;
         lines.extend(
             differs.then(|| "--verify found launches that differ from their whole runs.".into()),
         );
         lines.join("\n") + "\n"
     }
 
+    /// The closing line of a run with `--verify`. `None` if launches were split, and all were right.
+    pub fn verification_summary(&self) -> Option<String> {
+        let split = self.total(|it| it.split_launches);
+        let differing = self.total(|it| it.verdicts.differing_launches);
+        let racing = self.total(|it| it.verdicts.racing_launches);
+        let unverified = split.saturating_sub(self.total(|it| it.verdicts.verified_launches));
+        let wrong = self
+            .kernels
+            .iter()
+            .filter(|it| it.verdicts.differing_launches > 0);
+        let wrong: Vec<_> = wrong
+            .map(|it| format!("`{}`", demangled(&it.name)))
+            .collect();
+        if differing > 0 {
+            Some(format!(
+                "--verify FAILED: {differing} of {split} split launches differ from their whole runs, in {}.",
+                wrong.join(", ")
+            ))
+        } else if racing + unverified > 0 {
+            Some(format!(
+                "--verify found no fault in {split} split launches, but {racing} had races and {unverified} could not be checked."
+            ))
+        } else {
+            (split == 0).then(|| "--verify had nothing to compare: no launch was split.".into())
+        }
+    }
+
+    fn total(&self, count: fn(&KernelReport) -> u64) -> u64 {
+        self.kernels.iter().map(count).fold(0, u64::saturating_add)
+    }
+
     fn headline(&self) -> String {
-        let total = |count: fn(&KernelReport) -> u64| {
-            self.kernels.iter().map(count).fold(0, u64::saturating_add)
-        };
-        let launches = counted(total(|it| it.launches), LAUNCHES);
+        let launches = counted(self.total(|it| it.launches), LAUNCHES);
         let is_merged = self.merge.is_some() || self.kernels.iter().any(KernelReport::was_merged);
         let split = match is_merged {
-            true => format!("{} of {launches} split", total(|it| it.split_launches)),
+            true => format!("{} of {launches} split", self.total(|it| it.split_launches)),
             false => launches,
         };
         let devices = match self.devices.len() {
@@ -78,7 +103,7 @@ impl KernelReport {
     fn lines(&self) -> Vec<String> {
         let name = shortened(&demangled(&self.name), 72);
         let launches = counted(self.launches, LAUNCHES);
-        let moved = match self.bytes_moved {
+        let moved = match self.bytes_moved.unwrap_or(0) {
             0 => String::new(),
             bytes => format!(", {} moved", size(bytes)),
         };

@@ -2,13 +2,13 @@
 
 use std::fmt;
 
-use serde::ser::SerializeMap;
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
 use crate::{demangled, notice};
 
 /// Why a buffer was compared.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(from = "OriginFields", into = "OriginFields")]
 pub(crate) enum Origin {
     /// This argument, counted from 1, is the first that points into it.
     Argument(usize),
@@ -18,20 +18,36 @@ pub(crate) enum Origin {
     Other,
 }
 
-impl Serialize for Origin {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut fields = serializer.serialize_map(None)?;
-        match self {
-            Self::Argument(number) => fields.serialize_entry("argument", number)?,
-            Self::Variable(name) => fields.serialize_entry("variable", name)?,
-            Self::Result | Self::Other => {}
-        }
-        fields.end()
+/// An [`Origin`] in a report.
+#[derive(Serialize, Deserialize)]
+struct OriginFields {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    argument: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    variable: Option<String>,
+}
+
+impl From<Origin> for OriginFields {
+    fn from(origin: Origin) -> Self {
+        let (argument, variable) = match origin {
+            Origin::Argument(number) => (Some(number), None),
+            Origin::Variable(name) => (None, Some(name)),
+            Origin::Result | Origin::Other => (None, None),
+        };
+        Self { argument, variable }
+    }
+}
+
+impl From<OriginFields> for Origin {
+    fn from(OriginFields { argument, variable }: OriginFields) -> Self {
+        (argument.map(Self::Argument))
+            .or(variable.map(Self::Variable))
+            .unwrap_or(Self::Other)
     }
 }
 
 /// A byte in which a split launch and the whole one disagree.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Difference {
     pub address: u64,
     pub bytes: u64,
@@ -57,7 +73,7 @@ pub(super) struct Verdicts {
     pub verified_launches: u64,
     pub differing_launches: u64,
     pub racing_launches: u64,
-    #[serde(skip_serializing_if = "Option::is_none", skip_deserializing)]
+    #[serde(skip_serializing_if = "Option::is_none")]
     first_difference: Option<Difference>,
 }
 

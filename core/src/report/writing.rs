@@ -1,5 +1,6 @@
 //! Makes the report of a running process, and writes its files.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -32,20 +33,18 @@ impl Runtime {
         let (report, counters) = (self.machine.report(moment), &self.machine.counters);
         let is_idle = report.kernels.is_empty()
             && report.transfers.links.is_empty()
-            && report.timeline.spans.is_empty();
+            && report.timeline.iter().all(|it| it.spans.is_empty());
         let claims = match (is_idle, moment) {
             (false, _) => counters.files.claim(),
             (true, Moment::Meanwhile) => &[],
             (true, _) => counters.files.claim_if_unwanted(),
         };
-        let long =
-            std::cell::LazyCell::new(|| counters.journal.as_ref().map(|it| it.timeline(MANY)));
+        let long = LazyCell::new(|| counters.timeline(MANY));
         let mut result = Ok(());
         for Claim { format, path, .. } in claims {
             let is_long = matches!(format, Format::Graph | Format::Trace);
             if moment != Moment::Meanwhile || !is_long && files::is_plain(path) {
-                let timeline = is_long.then(|| long.as_ref()).flatten();
-                let text = report.render(*format, timeline.unwrap_or(&report.timeline));
+                let text = report.render(*format, || &long);
                 result = result.and(files::write(*format, path, &text));
             }
         }
@@ -54,14 +53,15 @@ impl Runtime {
 }
 
 impl Report {
-    pub(super) fn render(&self, format: Format, timeline: &Timeline) -> String {
+    /// Only a graph or a trace asks for `timeline`, which may be longer than the report's own.
+    pub(super) fn render<'a>(&self, format: Format, timeline: impl Fn() -> &'a Timeline) -> String {
         match format {
             Format::Report => self.to_json(),
             Format::Metrics => self.to_metrics(),
-            Format::Graph => graph::render(timeline),
+            Format::Graph => graph::render(timeline()),
             Format::Trace => {
                 let names: Vec<_> = self.devices.iter().map(|it| &*it.name).collect();
-                trace::render(timeline, &names)
+                trace::render(timeline(), &names)
             }
         }
     }
@@ -126,11 +126,7 @@ impl Machine {
                 .iter()
                 .flat_map(|it| it.largest_first())
                 .collect(),
-            timeline: counters
-                .journal
-                .as_ref()
-                .map(|it| it.timeline(FEW))
-                .unwrap_or_default(),
+            timeline: Some(counters.timeline(FEW)),
             ..Report::empty()
         }
     }

@@ -19,6 +19,9 @@ fn without_html_it_prints_the_summary() {
         &["106 of 109 launches split", "jacobi", "look_up"],
     );
     assert_eq!(output.stderr, "");
+
+    fs::write(&file, r#"{"version": 2, "kernels": 0}"#).unwrap();
+    summary().expect_exit(2).expect_message(&["newer Troika"]);
 }
 
 #[test]

@@ -90,6 +90,6 @@ function howItRan(kernel) {
 
 function difference({ address, bytes, argument, variable, offset, split, whole }) {
   const hex = byte => `0x${byte.toString(16).padStart(2, '0')}`;
-  const origin = argument !== null ? `, argument ${argument}` : variable !== null ? `, the variable ${variable}` : '';
+  const origin = argument !== undefined ? `, argument ${argument}` : variable !== undefined ? `, the variable ${variable}` : '';
   return `byte ${offset} of the buffer at ${address} (${size(bytes)}${origin}) was ${hex(split)} split and ${hex(whole)} whole`;
 }

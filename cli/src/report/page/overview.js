@@ -30,7 +30,7 @@ function warnings({ signal, complete, kernels, process }) {
   return [
     differing > 0 && make('p.banner.bad', make('b', '--verify FAILED. '),
       `${counted(differing, 'split launch', 'split launches')} gave a result that one device did not.`),
-    signal !== null && make('p.banner.bad', make('b', `Signal ${signal}${name} ended the program.`)),
+    signal !== undefined && make('p.banner.bad', make('b', `Signal ${signal}${name} ended the program.`)),
     complete === false && make('p.banner', make('b', 'This report is incomplete. '),
       process || kernels.length
         ? 'The process was still running, or was killed, when it was written.'
@@ -50,9 +50,7 @@ function totals(report) {
       : ['Kernel time', '–', 'not measured'],
     ['Launches', count(launches), `of ${counted(kernels.length, 'kernel')}`],
     splits && ['Split launches', count(split), launches > 0 && `${percent(split, launches)} of all launches`],
-    moved === null
-      ? ['Between devices', '–', 'not recorded']
-      : ['Between devices', size(moved), moved > 0 && staged !== null && `${percent(staged, moved)} of it through the host`],
+    ['Between devices', size(moved), moved > 0 && `${percent(staged, moved)} of it through the host`],
   ].filter(Boolean);
 }
 

@@ -45,7 +45,7 @@ function spanTip(span) {
       ['Where', span.link ? `${span.track.name}, in a queue of device ${span.device}` : span.track.name],
       ['Start', instant(span.start, 1e-6)],
       ['Time', duration(span.end - span.start)],
-      ['Size', span.bytes !== null && size(span.bytes)],
+      ['Size', span.bytes !== undefined && size(span.bytes)],
       ['Waited for', span.after.length && [named(span.waitsFor), missing && make('div', `${counted(missing, 'span')} not kept`)]],
       ['Needed by', span.holdsUp.length && named(span.holdsUp)],
     ]),

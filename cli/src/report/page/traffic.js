@@ -4,10 +4,10 @@ function trafficSection({ transfers, devices }) {
   const { bytes_between_devices: total, bytes_staged: staged, links } = transfers;
   const wrap = (...children) => section('traffic', 'Traffic between devices', ...children);
   if (!total && !links?.length) {
-    return wrap(null, nothing(total === null ? 'This report has no traffic.' : 'No bytes went from one device to another.'));
+    return wrap(null, nothing('No bytes went from one device to another.'));
   }
   const staging = staged === total ? ', through host memory' : staged ? `, of which ${size(staged)} went through host memory` : '';
-  const totals = total !== null && `${size(total)} in all${staging}.`;
+  const totals = `${size(total)} in all${staging}.`;
   if (!links?.length) return wrap(totals, nothing('This report does not say which links they took.'));
 
   const pairs = new Map();
