@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -63,6 +63,12 @@ impl Watch {
         serde_json::from_str(&self.text(file)).unwrap()
     }
 
+    fn await_launches(&self, count: u64) {
+        let path = self.folder.path().join("report.json");
+        let line = format!("\"launches\": {count}");
+        eventually(|| fs::read_to_string(&path).is_ok_and(|it| it.contains(&line)));
+    }
+
     /// The launches of `blend` in each report, in the order of their names.
     fn launches(&self) -> Vec<(String, u64)> {
         let entries = fs::read_dir(self.folder.path()).unwrap();
@@ -79,6 +85,18 @@ impl Watch {
             .map(|it| (it.replace(char::is_numeric, ""), launches(&it)))
             .collect()
     }
+}
+
+/// False if it does not happen within a minute.
+fn eventually(mut has_happened: impl FnMut() -> bool) -> bool {
+    let limit = Instant::now() + Duration::from_secs(60);
+    while Instant::now() < limit {
+        if has_happened() {
+            return true;
+        }
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    false
 }
 
 fn list(value: &Value) -> &[Value] {
@@ -289,15 +307,7 @@ fn a_killed_program_leaves_its_last_report(target: Target) {
         .stdout(Stdio::null())
         .spawn()
         .unwrap();
-    let (path, limit) = (
-        watch.folder.path().join("report.json"),
-        Instant::now() + Duration::from_secs(60),
-    );
-    let has_launches =
-        |path: &Path| fs::read_to_string(path).is_ok_and(|it| it.contains("\"launches\": 5"));
-    while !has_launches(&path) && Instant::now() < limit {
-        std::thread::sleep(Duration::from_millis(50));
-    }
+    watch.await_launches(5);
     child.kill().unwrap();
     child.wait().unwrap();
 
@@ -336,6 +346,38 @@ fn processes_keep_off_each_others_files(target: Target) {
             expected.len() > 1
         );
     }
+}
+
+#[test]
+fn a_quiet_program_rewrites_only_a_file_that_has_gone() {
+    let Some(program) = OBSERVED.build(Nvcc::V13) else {
+        return;
+    };
+    let watch = Watch::new(Target::Cpu(2));
+    let mut command = watch.command(&["--merge=always"]);
+    command.arg(&program.executable).args(["5", "wait"]);
+    let mut child = command.stdout(Stdio::null()).spawn().unwrap();
+    let [report, metrics] = ["report.json", "metrics.prom"].map(|it| watch.folder.path().join(it));
+    watch.await_launches(5);
+
+    // The metrics come last in each of the writer's rounds.
+    let survive_a_round = || {
+        let kept = [&report, &metrics].map(|path| (fs::File::open(path).unwrap(), path));
+        let time = || metrics.metadata().unwrap().modified().unwrap();
+        let before = time();
+        eventually(|| time() != before)
+            && (kept.iter()).all(|(file, path)| {
+                file.metadata().unwrap().ino() == path.metadata().unwrap().ino()
+            })
+    };
+    let are_kept = eventually(survive_a_round);
+    fs::remove_file(&report).unwrap();
+    let comes_back = eventually(|| report.exists());
+    child.kill().unwrap();
+    child.wait().unwrap();
+
+    assert_eq!((are_kept, comes_back), (true, true));
+    assert_eq!(watch.json("report.json")["kernels"][0]["launches"], 5);
 }
 
 #[test]

@@ -2,8 +2,8 @@
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use troika_topology::{DeviceId, Route};
@@ -43,6 +43,7 @@ type Cut = (usize, Option<usize>);
 #[derive(Debug, Default)]
 pub(crate) struct KernelCounters {
     name: Arc<str>,
+    demangled: OnceLock<String>,
     launches: AtomicU64,
     moved_launches: AtomicU64,
     cuts: Mutex<BTreeMap<Cut, u64>>,
@@ -93,7 +94,7 @@ impl KernelCounters {
         };
         KernelReport {
             name: self.name.to_string(),
-            demangled: demangled(&self.name),
+            demangled: self.demangled.get_or_init(|| demangled(&self.name)).clone(),
             launches: self.launches(),
             split_launches: cuts.values().sum(),
             layouts: cuts.into_iter().map(|it| (in_words(it.0), it.1)).collect(),

@@ -7,7 +7,9 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::time::UNIX_EPOCH;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use parking_lot::Mutex;
 
 use super::Report;
 use super::rank::Rank;
@@ -101,7 +103,9 @@ impl Outputs {
 /// A file as this process will name it.
 pub(super) struct Claim {
     pub format: Format,
-    pub path: PathBuf,
+    path: PathBuf,
+    /// The digest of the report that it was last made from.
+    written: Mutex<Option<u64>>,
     /// Its address tells other processes that the name is taken.
     _token: Option<UnixDatagram>,
 }
@@ -148,6 +152,27 @@ impl Files {
 }
 
 impl Claim {
+    /// Whether it is written while the program runs.
+    pub fn is_kept_up(&self) -> bool {
+        matches!(self.format, Format::Report | Format::Metrics) && is_plain(&self.path)
+    }
+
+    /// Keeps the file as it is, if it was made from such a report. False if it must be written.
+    pub fn renew(&self, digest: u64) -> bool {
+        // Its time is how a collector of metrics tells a quiet program from a dead one.
+        let touch = |file: fs::File| match self.format {
+            Format::Metrics => file.set_modified(SystemTime::now()),
+            _ => Ok(()),
+        };
+        *self.written.lock() == Some(digest) && fs::File::open(&self.path).and_then(touch).is_ok()
+    }
+
+    pub fn write(&self, text: &str, digest: u64) -> Result<()> {
+        let outcome = write(self.format, &self.path, text);
+        *self.written.lock() = outcome.is_ok().then_some(digest);
+        outcome
+    }
+
     /// `None` if another process has the name now, or had it earlier in this run.
     fn own((format, pattern): (Format, &Path)) -> Option<Self> {
         let path = Rank::of_this_process().fill(pattern);
@@ -161,6 +186,7 @@ impl Claim {
         (!was_used).then_some(Self {
             format,
             path,
+            written: Mutex::default(),
             _token: token,
         })
     }
@@ -177,6 +203,7 @@ impl Claim {
         Self {
             format,
             path,
+            written: Mutex::default(),
             _token: None,
         }
     }
@@ -200,7 +227,7 @@ fn modified(path: &Path) -> Option<u128> {
 }
 
 /// Whether it may be replaced, which a device, a pipe or a link may not.
-pub(super) fn is_plain(path: &Path) -> bool {
+fn is_plain(path: &Path) -> bool {
     fs::symlink_metadata(path).map_or(true, |it| it.is_file())
 }
 

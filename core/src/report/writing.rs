@@ -1,13 +1,14 @@
 //! Makes the report of a running process, and writes its files.
 
 use std::cell::LazyCell;
+use std::hash::{DefaultHasher, Hasher};
 use std::sync::Arc;
 use std::time::Duration;
 
 use troika_topology::{Proximity, Route};
 
 use super::advice::advise;
-use super::files::{self, Claim, Format};
+use super::files::Format;
 use super::times::Times;
 use super::{DeviceReport, Process, Report};
 use crate::journal::{FEW, MANY, Timeline, graph, trace};
@@ -25,27 +26,28 @@ pub enum Moment {
 
 impl Runtime {
     pub fn report(&self) -> Report {
-        self.machine.report(Moment::Exit)
+        let mut report = self.machine.report(Moment::Exit);
+        report.timeline = Some(self.machine.counters.timeline(FEW));
+        report
     }
 
     /// Writes the files that the settings name. One that fails does not stop the others.
     pub fn write_outputs(&self, moment: Moment) -> Result<()> {
-        let (report, counters) = (self.machine.report(moment), &self.machine.counters);
-        let is_idle = report.kernels.is_empty()
-            && report.transfers.links.is_empty()
-            && report.timeline.iter().all(|it| it.spans.is_empty());
-        let claims = match (is_idle, moment) {
+        let (mut report, counters) = (self.machine.report(moment), &self.machine.counters);
+        let claims = match (report.is_idle(), moment) {
             (false, _) => counters.files.claim(),
             (true, Moment::Meanwhile) => &[],
             (true, _) => counters.files.claim_if_unwanted(),
         };
+        let digest = report.digest();
         let long = LazyCell::new(|| counters.timeline(MANY));
         let mut result = Ok(());
-        for Claim { format, path, .. } in claims {
-            let is_long = matches!(format, Format::Graph | Format::Trace);
-            if moment != Moment::Meanwhile || !is_long && files::is_plain(path) {
-                let text = report.render(*format, || &long);
-                result = result.and(files::write(*format, path, &text));
+        for claim in claims {
+            if moment != Moment::Meanwhile || claim.is_kept_up() && !claim.renew(digest) {
+                if claim.format == Format::Report {
+                    report.timeline = Some(counters.timeline(FEW));
+                }
+                result = result.and(claim.write(&report.render(claim.format, || &long), digest));
             }
         }
         result
@@ -69,9 +71,22 @@ impl Report {
     pub fn has_launches(&self) -> bool {
         !self.kernels.is_empty()
     }
+
+    fn is_idle(&self) -> bool {
+        self.kernels.is_empty()
+            && self.transfers.links.is_empty()
+            && (self.timeline.iter()).all(|it| it.spans.is_empty() && it.dropped_spans == 0)
+    }
+
+    fn digest(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        hasher.write(&serde_json::to_vec(self).unwrap_or_default());
+        hasher.finish()
+    }
 }
 
 impl Machine {
+    /// Its timeline only counts the spans, which are most of a report's cost.
     fn report(self: &Arc<Self>, moment: Moment) -> Report {
         let counters = &self.counters;
         match moment {
@@ -126,7 +141,7 @@ impl Machine {
                 .iter()
                 .flat_map(|it| it.largest_first())
                 .collect(),
-            timeline: Some(counters.timeline(FEW)),
+            timeline: Some(counters.timeline(0)),
             ..Report::empty()
         }
     }
