@@ -5,6 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use troika_core::{Code, Error, Result, notice};
 
 pub(crate) fn guard(call: impl FnOnce() -> Result<()>) -> u32 {
+    let _modes = crate::floats::DefaultModes::enter();
     match catch_unwind(AssertUnwindSafe(call)) {
         Ok(Ok(())) => 0,
         Ok(Err(error)) => report(&error),

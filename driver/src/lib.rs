@@ -11,6 +11,7 @@ mod boundary;
 mod current;
 mod ending;
 mod exports;
+mod floats;
 mod forward;
 mod handles;
 mod host_memory;

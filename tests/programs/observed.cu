@@ -1,6 +1,7 @@
 // A short merged job to be watched, which then ends in the way that its argument names.
 //
 //     observed [STEPS] [ENDING]
+#include <fenv.h>
 #include <signal.h>
 #include <sys/wait.h>
 
@@ -34,6 +35,14 @@ bool has_blocked(long thread, int signal) {
     return state == "S" && std::stoull(mask, nullptr, 16) >> (signal - 1) & 1;
 }
 
+constexpr int TRAPS = FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW;
+
+// Whether sums round upwards, and no exception that would trap has been recorded.
+bool is_strict() {
+    volatile float tiny = 0x1p-30f;
+    return 1 + tiny > 1 && !fetestexcept(TRAPS);
+}
+
 int end(const std::string& how, const char* self) {
     if (how == "fail") return 3;
     if (how == "abort") abort();
@@ -45,6 +54,7 @@ int end(const std::string& how, const char* self) {
         std::thread([] { crashing = gettid(), abort(); }).detach();
         while (!crashing || !has_blocked(crashing, SIGABRT)) {}
     }
+    if (how == "strict") return !is_strict();
     if (how == "wait") pause();
     if (how == "spawn") return system((std::string("exec ") + self + " 3").c_str());
     if (how == "fork" && fork() == 0) exit(0);
@@ -59,6 +69,7 @@ int end(const std::string& how, const char* self) {
 }
 
 int main(int argc, char** argv) {
+    if (argc > 2 && argv[2] == std::string("strict")) feenableexcept(TRAPS), fesetround(FE_UPWARD);
     Buffer<> small(32), a(WORDS), b(WORDS);
     unsigned *in = a, *out = b;
     stamp<<<1, 32>>>(small);

@@ -136,6 +136,14 @@ fn link_with_release(release: u32, folder: &Path) {
 }
 
 #[test]
+fn the_cpus_threads_do_not_take_the_programs_rounding_mode() {
+    if let Some(build) = PRODUCTS.build(Nvcc::V13) {
+        let case = "a_product_rounds_to_nearest_whatever_the_program_does";
+        Setup::explicit(Target::Cpu(2)).run_named_cases(&build, &[case]);
+    }
+}
+
+#[test]
 fn a_linked_program_reaches_the_library_that_suits_its_devices() {
     const NO_HANDLE: i32 = 1;
     for release in [12, 13] {

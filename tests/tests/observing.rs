@@ -381,6 +381,21 @@ fn a_quiet_program_rewrites_only_a_file_that_has_gone() {
 }
 
 #[test]
+fn timing_a_program_leaves_its_floating_point_traps_and_rounding_alone() {
+    let Some(program) = OBSERVED.build(Nvcc::V13) else {
+        return;
+    };
+    for merge in ["--merge", "--merge=always"] {
+        let mut command = troika_tests::troika(&["run", "--devices", "cpu/2", merge, "--"]);
+        command.arg(&program.executable).args(["20", "strict"]);
+
+        let output = run(command.env_remove("TROIKA_QUIET")).expect_exit(0);
+
+        output.expect_message(&["of 21 launches split"]);
+    }
+}
+
+#[test]
 fn a_bad_path_is_refused_before_the_program_runs() {
     for (options, words) in [
         (

@@ -66,6 +66,7 @@ unsafe extern "C" fn troika_blas(call: &Call) -> u64 {
         )
         .into()
     };
+    let _modes = crate::floats::DefaultModes::enter();
     // The panic hook has printed it.
     catch_unwind(AssertUnwindSafe(serve)).unwrap_or(Status::INTERNAL_ERROR.0.into())
 }

@@ -1,5 +1,7 @@
-// What Troika's own cuBLAS refuses. NVIDIA's would run these, or fault.
+// What only Troika's own cuBLAS is held to.
 #pragma once
+
+#include <fenv.h>
 
 #include "classic.h"
 
@@ -23,4 +25,22 @@ CASE(the_stand_in_refuses_what_it_cannot_run) {
         use_last_device();
     }
     c.expect_model();
+}
+
+// A thread takes its creator's rounding mode, so this tells most when it is the only case.
+CASE(a_product_rounds_to_nearest_whatever_the_program_does) {
+    if (!has_stand_in) return;
+    fesetround(FE_UPWARD);
+    Blas handle;
+    Stream stream;
+    OK(blas("SetStream_v2", handle.handle, stream.handle));
+    const float factors[] = {1, 0};
+    Buffer<float> data(5);
+    data.model = {1, 0x1p-30f, 1, 1, 0};
+    data.upload();
+    float* at = data;
+    OK(blas("Sgemm_v2", handle.handle, PLAIN, PLAIN, 1, 1, 2, factors, at, 1, at + 2, 2, factors + 1, at + 4, 1));
+    OK(cudaStreamSynchronize(stream));
+    fesetround(FE_TONEAREST);
+    EXPECT(data.download()[4] == 1);
 }
