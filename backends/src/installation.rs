@@ -1,7 +1,5 @@
 //! Where Troika's own files are.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::Once;
@@ -33,7 +31,8 @@ pub fn tell_doctor() {
 
 /// A hidden subcommand of `troika`, which will see the devices that `settings` names.
 pub(crate) fn child(subcommand: &str, settings: &Settings) -> Option<Command> {
-    let beside = own_file().map(|file| file.with_file_name(COMMAND));
+    let own_file = troika_kernel::mapped_file(tell_doctor as fn() as usize);
+    let beside = own_file.map(|file| file.with_file_name(COMMAND));
     let search_path = std::env::var_os("PATH").unwrap_or_default();
     let on_path = std::env::split_paths(&search_path).filter(|folder| folder.is_absolute());
     let mut paths = (beside.into_iter()).chain(on_path.map(|folder| folder.join(COMMAND)));
@@ -45,22 +44,4 @@ pub(crate) fn child(subcommand: &str, settings: &Settings) -> Option<Command> {
         None => command.env_remove(Settings::VISIBLE),
     };
     Some(command)
-}
-
-/// The library or program that this code is in.
-fn own_file() -> Option<PathBuf> {
-    let address = own_file as fn() -> _ as usize;
-    let maps = std::fs::read("/proc/self/maps").ok()?;
-    maps.split(|&byte| byte == b'\n').find_map(|line| {
-        let (fields, path) = line.split_at(line.iter().position(|&byte| byte == b'/')?);
-        let (start, end) = str::from_utf8(fields)
-            .ok()?
-            .split(' ')
-            .next()?
-            .split_once('-')?;
-        let [start, end] = [start, end].map(|hex| usize::from_str_radix(hex, 16).ok());
-        (start?..end?)
-            .contains(&address)
-            .then(|| OsStr::from_bytes(path).into())
-    })
 }

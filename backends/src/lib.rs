@@ -10,10 +10,9 @@ pub mod probe;
 mod speed;
 pub mod visible;
 
-use std::io::Write;
 use std::sync::Arc;
 
-use troika_core::{Code, Result, Runtime, Settings};
+use troika_core::{Result, Runtime, Settings, notice};
 use troika_hip::{VirtualMemory, VirtualMemoryCheck};
 
 pub use devices::described;
@@ -42,11 +41,7 @@ pub fn open(settings: &Settings) -> Result<Runtime> {
     let policy = settings.link.unwrap_or_default();
     let prober = probe::Prober::installed(settings);
     let (topology, notices) = connect(&backends, policy, stated, &prober);
-    for notice in notices {
-        let notice = Code::PEER_ACCESS_UNSUPPORTED.because(notice);
-        // A closed stderr is the program's choice.
-        let _ = writeln!(std::io::stderr(), "{}", notice.for_terminal());
-    }
+    notices.iter().for_each(|it| notice(it));
     Ok(Runtime::new(backends, topology, settings))
 }
 

@@ -1,9 +1,9 @@
-//! Finds the fatbins, cubin or PTX in a file.
+//! Finds the fatbins, cubin or PTX in a file, and the kernels that `--kernel` asks for.
 
 use std::path::Path;
 
 use object::{Object, ObjectSection};
-use troika_core::{Code, Error, Result};
+use troika_core::{Code, Error, Result, demangled};
 use troika_ptx::{HostFile, ParseError, extract_cubin};
 
 /// A cubin has a section of this name, and then the kernel's, for each kernel's parameters.
@@ -66,4 +66,15 @@ pub fn has_kernels(fatbin: &[u8]) -> Option<bool> {
         it.name_bytes()
             .is_ok_and(|name| name.starts_with(PARAMS_SECTION))
     }))
+}
+
+/// Whether the kernel's symbol or C++ name contains `wanted`.
+pub fn is_wanted(symbol: &str, wanted: Option<&str>) -> bool {
+    wanted.is_none_or(|it| symbol.contains(it) || demangled(symbol).contains(it))
+}
+
+/// What to say if no kernel of a file is wanted.
+pub fn lacks_kernel(path: &Path, wanted: Option<&str>) -> String {
+    let named = wanted.map_or(String::new(), |it| format!(" with `{it}` in its name"));
+    format!("the PTX of `{}` has no kernel{named}.", path.display())
 }

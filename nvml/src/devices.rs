@@ -1,10 +1,9 @@
 //! The devices, listed once, and their handles.
 
-use std::io::Write;
 use std::sync::LazyLock;
 
 use troika_backends::inventory::{self, Listed};
-use troika_core::{Error, Settings};
+use troika_core::{Error, Settings, notice};
 
 use crate::status::{Result, Status};
 
@@ -24,8 +23,7 @@ pub(crate) fn all() -> Result<&'static [Listed]> {
 }
 
 fn report(error: Error) -> Status {
-    // A closed stderr is the program's choice.
-    let _ = writeln!(std::io::stderr(), "{}", error.for_terminal());
+    notice(&error.to_string());
     Status::DRIVER_NOT_LOADED
 }
 

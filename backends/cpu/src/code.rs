@@ -8,6 +8,7 @@ use troika_core::backend::{
     self, FunctionAttribute, FunctionSetting, Handle, Launch, Usage, Variable,
 };
 use troika_core::{Code, Error, Image, Result};
+use troika_kernel::variables::Placed;
 use troika_kernel::{Attributes, Sizes, kernel_names};
 use troika_ptx::ir;
 
@@ -138,21 +139,11 @@ impl backend::Module for Module {
     }
 
     fn is_managed(&self, variable: Variable) -> bool {
-        let mut all = self.program.variables();
-        all.any(|(it, address)| it.managed && address == variable.address)
+        Placed(self.program.variables()).is_managed(variable)
     }
 
-    /// A managed one may be its library's, and is listed when it is asked for.
     fn variables(&self) -> Vec<Variable> {
-        let own = self
-            .program
-            .variables()
-            .filter(|(it, _)| it.size() > 0 && !it.managed);
-        own.map(|(it, address)| Variable {
-            address,
-            bytes: it.size(),
-        })
-        .collect()
+        Placed(self.program.variables()).own()
     }
 }
 

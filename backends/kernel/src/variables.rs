@@ -1,5 +1,6 @@
 //! Which of a module's variables have memory, and what is in it at first.
 
+use troika_core::backend;
 use troika_ptx::ir::{Datum, Linkage, Space, Symbol, Type, Variable, VariableId};
 use troika_ptx::lower::function_address;
 
@@ -10,6 +11,25 @@ pub fn has_memory(variable: &Variable) -> bool {
 /// At least what `cudaMalloc` gives, and so what programs assume of any device memory.
 pub fn alignment(variable: &Variable) -> u64 {
     variable.alignment().max(256).into()
+}
+
+/// The variables that have memory in one load of a module, each with its address.
+pub struct Placed<I>(pub I);
+
+impl<'a, I: Iterator<Item = (&'a Variable, u64)>> Placed<I> {
+    pub fn is_managed(mut self, variable: backend::Variable) -> bool {
+        (self.0).any(|(it, address)| it.managed && address == variable.address)
+    }
+
+    /// A managed one may be its library's, and is listed when it is asked for.
+    pub fn own(self) -> Vec<backend::Variable> {
+        let own = self.0.filter(|(it, _)| it.size() > 0 && !it.managed);
+        own.map(|(it, address)| backend::Variable {
+            address,
+            bytes: it.size(),
+        })
+        .collect()
+    }
 }
 
 /// Its first bytes; the others are zero. The error is a cause for [`crate::Processor::bad_initialiser`].

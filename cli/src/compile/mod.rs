@@ -9,8 +9,9 @@ use std::process::ExitCode;
 
 use clap::Args;
 use troika_backends::{Precompiled, Precompiler, hip};
-use troika_core::{Code, Result, demangled};
+use troika_core::{Code, Result};
 
+use crate::input::{is_wanted, lacks_kernel};
 use crate::options::Options;
 use work::Task;
 
@@ -52,22 +53,16 @@ pub fn run(request: &Request) -> Result<ExitCode> {
     let radeon = radeon(&request.target)?;
     let settings = request.options.settings()?;
     let (modules, mut problems) = modules::read(&request.file)?;
-    let is_wanted = |name: &str| {
-        let wanted = request.kernel.as_deref();
-        wanted.is_none_or(|it| name.contains(it) || demangled(name).contains(it))
-    };
+    let wanted = request.kernel.as_deref();
     let mut tasks = Vec::new();
     for module in modules {
-        let wanted = module.kernels().filter(|(_, it)| is_wanted(&it.name));
-        tasks.extend(wanted.map(|(id, _)| Task::new(&module, id)));
+        let kernels = module
+            .kernels()
+            .filter(|(_, it)| is_wanted(&it.name, wanted));
+        tasks.extend(kernels.map(|(id, _)| Task::new(&module, id)));
     }
     if tasks.is_empty() && problems.is_empty() {
-        let named = request.kernel.as_ref();
-        return Err(Code::NOT_FOUND.because(format!(
-            "the PTX of `{}` has no kernel{}.",
-            request.file.display(),
-            named.map_or(String::new(), |it| format!(" with `{it}` in its name"))
-        )));
+        return Err(Code::NOT_FOUND.because(lacks_kernel(&request.file, wanted)));
     }
 
     let precompiler = match radeon {

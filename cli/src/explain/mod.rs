@@ -13,6 +13,7 @@ use std::path::Path;
 
 use troika_core::{Code, Result, demangled};
 
+use crate::input::{is_wanted, lacks_kernel};
 use lines::Lines;
 
 const ASSUMPTIONS: &str = "\
@@ -35,10 +36,7 @@ pub fn describe(path: &Path, wanted: Option<&str>) -> Result<String> {
         match module {
             Ok((module, text)) => {
                 let lines = Lines::new(&text);
-                let is_wanted = |name: &&str| {
-                    wanted.is_none_or(|it| name.contains(it) || demangled(name).contains(it))
-                };
-                let names = module.kernel_names().filter(is_wanted);
+                let names = module.kernel_names().filter(|it| is_wanted(it, wanted));
                 kernels.extend(names.map(|name| kernel::describe(&module, name, &lines)));
             }
             Err(cause) => notes.push(format!(
@@ -49,12 +47,7 @@ pub fn describe(path: &Path, wanted: Option<&str>) -> Result<String> {
     notes.sort();
     notes.dedup();
     if kernels.is_empty() {
-        let named = wanted.map_or(String::new(), |it| format!(" with `{it}` in its name"));
-        let message = format!(
-            "the PTX of `{}` has no kernel{named}.\n{}",
-            path.display(),
-            notes.concat()
-        );
+        let message = format!("{}\n{}", lacks_kernel(path, wanted), notes.concat());
         return Err(Code::NOT_FOUND.because(message.trim_end().to_owned()));
     }
     Ok([kernels, notes, vec![ASSUMPTIONS.into()]]

@@ -7,6 +7,7 @@ use troika_core::backend::{self, Handle, Variable};
 use troika_core::{Code, Error, Image, Result};
 use troika_kernel::kernel_names;
 use troika_kernel::limits::DEFAULT_STACK_BYTES;
+use troika_kernel::variables::Placed;
 use troika_ptx::lower::amdgpu::lower;
 
 use super::RADEON;
@@ -131,14 +132,10 @@ impl backend::Module for Module {
     }
 
     fn is_managed(&self, variable: Variable) -> bool {
-        let mut all = self.instance.variables.placed();
-        all.any(|(it, place)| it.managed && place.address == variable.address)
+        Placed(self.instance.variables.placed()).is_managed(variable)
     }
 
-    /// A managed one may be its library's, and is listed when it is asked for.
     fn variables(&self) -> Vec<Variable> {
-        let all = self.instance.variables.placed();
-        let own = all.filter(|(it, place)| place.bytes > 0 && !it.managed);
-        own.map(|(_, place)| place).collect()
+        Placed(self.instance.variables.placed()).own()
     }
 }

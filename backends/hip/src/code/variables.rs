@@ -103,18 +103,17 @@ impl Variables {
         self.block.as_ref().map_or(0, Buffer::address)
     }
 
-    /// Those that have memory.
-    pub fn placed(&self) -> impl Iterator<Item = (&ir::Variable, Variable)> {
-        let pairs = self.module.variables.iter().zip(&self.addresses);
-        (pairs.filter(|(_, address)| **address != 0)).map(|(it, &address)| {
-            let bytes = it.size();
-            (it, Variable { address, bytes })
-        })
+    /// Those that have memory, and their addresses.
+    pub fn placed(&self) -> impl Iterator<Item = (&ir::Variable, u64)> {
+        let addresses = self.addresses.iter().copied();
+        (self.module.variables.iter().zip(addresses)).filter(|(_, address)| *address != 0)
     }
 
     pub fn find(&self, name: &str) -> Result<Variable> {
         let found = self.placed().find(|(it, _)| it.name == name);
-        Ok(found.ok_or(Code::NOT_FOUND)?.1)
+        let (variable, address) = found.ok_or(Code::NOT_FOUND)?;
+        let bytes = variable.size();
+        Ok(Variable { address, bytes })
     }
 }
 
