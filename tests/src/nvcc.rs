@@ -101,11 +101,12 @@ impl Program {
             .expect_exit(0)
             .stdout;
         (version, self.flags).hash(&mut hasher);
-        hash_with_includes(
-            &repository().join(self.source),
-            &mut BTreeSet::new(),
-            &mut hasher,
-        );
+        // Further sources are among the flags.
+        let others = self.flags.iter().filter(|flag| flag.ends_with(".cu"));
+        for source in [&self.source].into_iter().chain(others) {
+            let file = repository().join(source);
+            hash_with_includes(&file, &mut BTreeSet::new(), &mut hasher);
+        }
         hasher.finish()
     }
 
