@@ -42,6 +42,6 @@ mkdir "$folder/tarball"
 tar -xf "$tarball" -C "$folder/tarball" --strip-components 1
 
 need_python_compilers
-"${TROIKA_TEST_PYTHON%/*}/maturin" build --release --out "$scratch"
+MATURIN=${TROIKA_TEST_PYTHON%/*}/maturin scripts/wheel.sh "$scratch"
 "$TROIKA_TEST_PYTHON" -m venv --without-pip "$folder/wheel"
 "$TROIKA_TEST_PYTHON" -m pip --python "$folder/wheel" install --quiet --root-user-action ignore --no-index "$scratch"/*.whl

@@ -47,6 +47,14 @@ fn does_the_main_job(home: &Home, troika: &Path) -> PathBuf {
     output.stdout.split(':').next().unwrap().into()
 }
 
+/// That of zstd's C code stands for them all.
+fn expect_licenses(folder: &Path) {
+    let mut crates = folder.read_dir().unwrap().flatten();
+    let zstd = crates.find(|it| it.file_name().to_string_lossy().starts_with("zstd-sys"));
+    let text = fs::read_to_string(zstd.unwrap().path().join("zstd/LICENSE")).unwrap();
+    assert!(text.contains("Redistribution"), "{text}");
+}
+
 #[test]
 fn cargo_installs_a_command_that_needs_no_other_file() {
     let (Some(root), home) = (installed("cargo"), Home::new()) else {
@@ -78,13 +86,7 @@ fn the_tarball_works_wherever_it_is_moved() {
         let text = fs::read_to_string(moved.join("share").join(file)).unwrap();
         assert!(text.contains(word), "no `{word}` in {file}");
     }
-    let mut crates = moved.join("share/doc/troika/licenses").read_dir().unwrap();
-    assert!(crates.any(|it| {
-        it.unwrap()
-            .file_name()
-            .to_string_lossy()
-            .starts_with("zstd-sys")
-    }));
+    expect_licenses(&moved.join("share/doc/troika/licenses"));
 }
 
 #[test]
@@ -96,6 +98,10 @@ fn the_wheel_gives_a_command_and_a_module() {
     let mut python = home.command(venv.join("bin/python"));
     python.args(["-m", "troika"]);
     run_merged(&home, python, "module.json");
+
+    let mut python = home.command(venv.join("bin/python"));
+    python.args(["-c", "import troika; print(*troika.__path__, end='')"]);
+    expect_licenses(&Path::new(&run(&mut python).expect_exit(0).stdout).join("licenses"));
 }
 
 #[test]
