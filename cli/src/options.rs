@@ -1,4 +1,4 @@
-//! The options that every command shares.
+//! The options of `troika run`, which several other commands take too.
 
 use std::ffi::OsString;
 use std::path::PathBuf;

@@ -1,4 +1,4 @@
-# Finds nvcc, clang, Python's compilers, MPI and ruff, and installs those that are missing.
+# Finds the compilers and other tools that the tests need, and installs those that are missing.
 source scripts/lib/install.sh
 
 # Whether the nvcc at $1 is release $2 and can build a program with the host compiler that it finds.

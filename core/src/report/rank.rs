@@ -1,4 +1,4 @@
-//! Gives each process of a parallel job a report of its own.
+//! Gives each process of a parallel job files of its own.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
