@@ -1,5 +1,6 @@
 //! Finding the PTX in what a program hands to the driver.
 
+mod fatbin;
 mod toolchain;
 
 use proptest::prelude::*;
@@ -16,24 +17,7 @@ fn size_of(image: &[u8]) -> Result<Option<usize>, ImageError> {
 /// A fatbin of one LZ4 entry for sm_75 that claims to unpack to `size` bytes.
 fn lz4_fatbin(text: &str, size: u64) -> Vec<u8> {
     let packed = lz4_flex::block::compress(text.as_bytes());
-    let mut image = vec![0; 80];
-    let length = packed.len() as u64;
-    let fields = [
-        (0, 4, 0xba55_ed50),
-        (6, 2, 16),
-        (8, 8, 64 + length),
-        (16, 2, 1),
-        (20, 4, 64),
-        (24, 8, length),
-        (32, 4, length),
-        (44, 4, 75),
-        (56, 8, 0x2000),
-        (72, 8, size),
-    ];
-    for (offset, width, value) in fields {
-        image[offset..offset + width].copy_from_slice(&u64::to_le_bytes(value)[..width]);
-    }
-    [image, packed].concat()
+    fatbin::of_one_entry(&packed, 0x2000, size)
 }
 
 #[test]

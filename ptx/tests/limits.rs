@@ -1,5 +1,7 @@
 //! Input past the limits is refused before it takes memory, and input within them fits a small stack.
 
+mod fatbin;
+
 use peak_alloc::PeakAlloc;
 use troika_ptx::analysis::summarize;
 use troika_ptx::rewrite::{for_part, inline_calls};
@@ -35,22 +37,7 @@ fn bomb(size: u64) -> Vec<u8> {
     // A zstd frame with a window of 128 KiB, of blocks that each repeat one byte to fill it.
     let frame = [0x28, 0xb5, 0x2f, 0xfd, 0, 0x38];
     let packed = [&frame[..], &[2, 0, 0x10, b' '].repeat(1 << 16)].concat();
-    let (mut image, length) = (vec![0; 80], packed.len() as u64);
-    let fields = [
-        (0, 4, 0xba55_ed50),
-        (6, 2, 16),
-        (8, 8, 64 + length),
-        (16, 2, 1),
-        (20, 4, 64),
-        (24, 8, length),
-        (32, 4, length),
-        (56, 8, 0x8000),
-        (72, 8, size),
-    ];
-    for (offset, width, value) in fields {
-        image[offset..offset + width].copy_from_slice(&u64::to_le_bytes(value)[..width]);
-    }
-    [image, packed].concat()
+    fatbin::of_one_entry(&packed, 0x8000, size)
 }
 
 #[test]
