@@ -2,6 +2,7 @@
 
 use proptest::prelude::*;
 use troika_ptx::lower::cpu::{Lowered, lower};
+use troika_ptx::lower::useful_blocks;
 use troika_ptx::parse;
 
 /// `body` is on line 6.
@@ -38,6 +39,23 @@ fn the_context_keeps_its_released_offsets() {
         [offset_of!(Context, tid), offset_of!(Context, bounds)],
         [40, 160]
     );
+}
+
+#[test]
+fn rows_of_a_block_are_told_apart_in_a_subroutine_too() {
+    let useful = |special: &str| {
+        let steps = "add.u32 %r, %r, 1;".repeat(3000);
+        let module = parse(&format!(
+            ".version 8.0 .target sm_80 .address_size 64
+            .func large() {{ .reg .b32 %r; mov.u32 %r, {special}; {steps} }}
+            .entry k() {{ call large; }}"
+        ));
+        let module = module.unwrap();
+        useful_blocks(&module, module.kernel("k").unwrap().0).unwrap()
+    };
+
+    assert_eq!(useful("%tid.x"), [[32, 1, 1]]);
+    assert!(useful("%tid.y").contains(&[16, 2, 1]));
 }
 
 #[test]

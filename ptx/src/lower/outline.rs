@@ -29,8 +29,7 @@ pub fn useful_blocks(module: &Module, kernel: FunctionId) -> Result<Vec<[u32; 3]
         ]);
     }
     let graph = graph(module, kernel)?;
-    let instructions = graph.blocks.iter().flat_map(|block| &block.instructions);
-    let tells_rows = instructions.flat_map(|it| &it.operands).any(names_row);
+    let tells_rows = (graph.instructions().flat_map(|it| &it.operands)).any(names_row);
     let widths = (1..=32).filter(|_| tells_rows);
     Ok([[32, 1, 1]]
         .into_iter()
