@@ -46,7 +46,8 @@ pub(super) fn effect_of(instruction: &Instruction) -> Effect {
         Fence if is_proxy_fence(instruction) => Effect::WithinBlock,
         Fence | Membar if instruction.scope() == Some(Scope::Cta) => Effect::WithinBlock,
         Fence | Membar => Effect::Refused(Cause::Fence),
-        _ if is_hint(instruction) => Effect::WithinBlock,
+        // The kernel that a part runs leaves these out.
+        _ if instruction.is_hint() => Effect::WithinBlock,
         Alloca | Brkpt | Nanosleep => {
             Effect::Refused(Cause::Instruction(instruction.opcode.name().into()))
         }
@@ -77,11 +78,6 @@ pub(super) fn is_proxy_fence(fence: &Instruction) -> bool {
     matches!(&fence.modifiers[..], [Modifier::Other(proxy), Modifier::Other(kind), rest @ ..]
         if (&**proxy, &**kind) == ("proxy", "async")
             && matches!(rest, [] | [Modifier::Space(Space::Shared)]))
-}
-
-/// Whether the instruction only warms a cache. The kernel that a part runs leaves those out.
-pub(crate) fn is_hint(instruction: &Instruction) -> bool {
-    matches!(instruction.opcode, Opcode::Prefetch | Opcode::Prefetchu)
 }
 
 /// Why a part of a split launch would not read what the whole launch reads from this register.

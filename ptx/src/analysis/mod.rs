@@ -24,7 +24,6 @@ mod translate;
 mod used;
 mod values;
 
-pub(crate) use effect::is_hint;
 pub use obstacle::{Cause, Obstacle};
 pub use program::{
     Access, AccessKind, Binary, Block, BlockId, Count, Edge, ExitTest, Loop, Op, Program,

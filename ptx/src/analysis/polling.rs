@@ -6,10 +6,8 @@ use super::calls::callee;
 use super::cfg::Cfg;
 use super::effect::{is_ordered, is_proxy_fence};
 use crate::budget::Budget;
+use crate::ir::system_call::SystemCall;
 use crate::ir::{Body, Flag, FunctionId, Instruction, Module, Opcode, RegisterId, Space};
-
-/// The system calls of the PTX ABI. They have no body, and none waits for the program.
-const SYSTEM_CALLS: [&str; 4] = ["vprintf", "malloc", "free", "__assertfail"];
 
 pub(super) fn may_poll(module: &Module, kernel: FunctionId, budget: &Budget) -> bool {
     let mut seen = FxHashSet::default();
@@ -18,7 +16,8 @@ pub(super) fn may_poll(module: &Module, kernel: FunctionId, budget: &Budget) -> 
     while let Some((id, repeated, mut callers)) = pending.pop() {
         let function = module.function(id);
         let repeated = repeated || callers.contains(&id);
-        let is_system = !function.is_defined() && SYSTEM_CALLS.contains(&function.name.as_str());
+        // No system call waits for the program.
+        let is_system = !function.is_defined() && SystemCall::named(&function.name).is_some();
         if is_system || !seen.insert((id, repeated)) {
             continue;
         }

@@ -9,8 +9,8 @@ use super::calls::callee;
 use super::effect::is_ordered;
 use crate::budget::{Budget, LOOKUP};
 use crate::ir::{
-    Base, Body, Datum, Function, Instruction, Linkage, Module, Opcode, Operand, RegisterId, Space,
-    Symbol, VariableId,
+    Base, Body, Function, Instruction, Linkage, Module, Opcode, Operand, RegisterId, Space, Symbol,
+    VariableId,
 };
 
 /// Judges the symbols that instructions name, and remembers the verdicts: each reads the whole module.
@@ -70,8 +70,11 @@ impl<'a> Symbols<'a> {
             return false;
         }
         let in_initialisers = self.in_initialisers.get_or_insert_with(|| {
-            let data = module.variables.iter().flat_map(|other| &other.init);
-            data.filter_map(address_in).collect()
+            module
+                .variables
+                .iter()
+                .flat_map(|it| it.symbols())
+                .collect()
         });
         let mut functions = module
             .functions
@@ -135,20 +138,13 @@ pub(super) fn loaded_variables(module: &Module, kernel: &Function, budget: &Budg
     named.into_iter().filter_map(name).collect()
 }
 
-fn address_in(datum: &Datum) -> Option<Symbol> {
-    match datum {
-        Datum::Address { symbol, .. } => Some(*symbol),
-        _ => None,
-    }
-}
-
 /// Whether the variable holds numbers, which only the module's code and the host's calls change.
 fn is_plain(module: &Module, id: VariableId) -> bool {
     let variable = module.variable(id);
     !variable.managed
         && variable.linkage != Linkage::Extern
         && (variable.ty.is_integer() || variable.ty.is_float())
-        && variable.init.iter().all(|it| address_in(it).is_none())
+        && variable.symbols().next().is_none()
 }
 
 fn only_loads(body: &Body, is_root: impl Fn(Symbol) -> bool, budget: &Budget) -> bool {

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::calls::{call_obstacles, fails_assertion, operand_obstacles, reports_assertion};
 use super::cfg::{Cfg, Taken};
-use super::effect::{Effect, asks_for_clusters, effect_of, inputs_of, is_hint, update_of};
+use super::effect::{Effect, asks_for_clusters, effect_of, inputs_of, update_of};
 use super::ssa::Ssa;
 use super::tables::{Symbols, loaded_variables, static_variable_in};
 use super::used::Used;
@@ -112,7 +112,7 @@ impl Translator<'_> {
     }
 
     fn instruction(&mut self, instruction: &Instruction, guard: Option<ValueId>) {
-        if is_hint(instruction) || self.used.is_idle(instruction) {
+        if instruction.is_hint() || self.used.is_idle(instruction) {
             return;
         }
         let line = instruction.line;

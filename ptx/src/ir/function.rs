@@ -4,8 +4,6 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use rustc_hash::FxHashSet;
-
 use super::{Instruction, LabelId, Linkage, ParseError, RegisterId, Symbol, Type, Variable};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -158,15 +156,6 @@ impl Body {
                 Statement::Instruction(instruction) => Some(instruction),
                 _ => None,
             })
-    }
-
-    /// What its instructions name.
-    pub(crate) fn symbols(&self) -> FxHashSet<Symbol> {
-        let mut symbols = FxHashSet::default();
-        for operand in self.instructions().flat_map(|it| &it.operands) {
-            operand.for_each_leaf(&mut |leaf| symbols.extend(leaf.symbol()));
-        }
-        symbols
     }
 
     pub fn register_type(&self, id: RegisterId) -> Type {

@@ -108,6 +108,16 @@ impl Instruction {
         })
     }
 
+    /// Whether it only warms a cache.
+    pub(crate) fn is_hint(&self) -> bool {
+        matches!(self.opcode, Opcode::Prefetch | Opcode::Prefetchu)
+    }
+
+    /// Whether it reads or moves the stack pointer.
+    pub(crate) fn uses_stack(&self) -> bool {
+        matches!(self.opcode.name(), "alloca" | "stacksave" | "stackrestore")
+    }
+
     /// Makes a floating-point `mul` round its product, which could otherwise become part of an `fma`.
     pub(crate) fn forbid_fusing(&mut self) {
         if self.opcode == Opcode::Mul

@@ -33,7 +33,9 @@ mod instruction;
 mod modifier;
 mod opcode;
 mod operand;
+pub(crate) mod system_call;
 mod variable;
+mod walk;
 
 pub(crate) use function::BodySource;
 pub use function::{Body, Directive, Function, FunctionKind, Prototype, Register, Statement};

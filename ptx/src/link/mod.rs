@@ -5,12 +5,11 @@ use std::sync::{Arc, LazyLock};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::ir::system_call::SystemCall;
 use crate::ir::{
     Body, BodySource, Extent, Function, FunctionId, Linkage, Module, ParseError, Space, Symbol,
     Variable, VariableId,
 };
-use crate::lower::cpu::abi::SystemCall;
-use crate::rewrite::prune::{named_from, symbols_of_body, symbols_of_variable};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum LinkError {
@@ -108,7 +107,7 @@ struct Relocated {
 impl BodySource for Relocated {
     fn parse(&self, _: &Function) -> Result<Body, ParseError> {
         let mut body = self.original.body()?.clone();
-        symbols_of_body(&mut body, &mut |symbol| relocate(&self.relocations, symbol));
+        body.for_each_symbol_mut(&mut |symbol| relocate(&self.relocations, symbol));
         Ok(body)
     }
 
@@ -194,7 +193,7 @@ fn join(inputs: &[Module]) -> Result<Module, LinkError> {
 
     let relocations: Vec<_> = relocations.into_iter().map(Arc::new).collect();
     for (variable, home) in linked.variables.iter_mut().zip(variable_homes) {
-        symbols_of_variable(variable, &mut |symbol| relocate(&relocations[home], symbol));
+        variable.for_each_symbol_mut(&mut |symbol| relocate(&relocations[home], symbol));
     }
     for (function, home) in linked.functions.iter_mut().zip(function_homes) {
         if function.is_defined() {
@@ -237,7 +236,7 @@ fn resolve(inputs: &[Module]) -> Result<FxHashMap<&str, (usize, Item<'_>)>, Link
 /// Kernels that cannot be read are left to report that when they are used.
 pub fn check_defined(module: &Module) -> Result<(), LinkError> {
     for (id, kernel) in module.kernels() {
-        for symbol in named_from(module, id).unwrap_or_default() {
+        for symbol in module.named_from(id).unwrap_or_default() {
             let item = match symbol {
                 Symbol::Variable(id) if module.variable(id).space != Space::Shared => {
                     Item::Variable(module.variable(id))

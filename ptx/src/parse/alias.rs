@@ -6,7 +6,6 @@ use super::TopLevel;
 use super::cursor::Result;
 use super::source::Span;
 use crate::ir::{Function, FunctionId, Symbol};
-use crate::rewrite::prune::symbols_of_variable;
 
 impl TopLevel<'_> {
     /// What follows the word `.alias`.
@@ -51,7 +50,7 @@ impl TopLevel<'_> {
             return;
         }
         for variable in &mut self.module.variables {
-            symbols_of_variable(variable, &mut |it| *it = *targets.get(it).unwrap_or(it));
+            variable.for_each_symbol_mut(&mut |it| *it = *targets.get(it).unwrap_or(it));
         }
     }
 }

@@ -1,6 +1,5 @@
 //! Replaces `%ctaid` and `%nctaid` with registers that are set once, at the kernel's entry.
 
-use super::for_each_leaf;
 use crate::ir::{
     Address, Base, Body, Function, Instruction, Modifier, Opcode, Operand, ParamId, ParseError,
     RegisterId, Space, Special, Statement, Symbol, Type, Variable,
@@ -36,7 +35,7 @@ pub(super) fn take_from_params(kernel: &mut Function) -> Result<(), ParseError> 
             widen_legacy_move(instruction);
         }
     }
-    for_each_leaf(&mut body, |operand| {
+    body.for_each_leaf_mut(|operand| {
         if let Some(slot) = slot_of(operand) {
             used[slot] = Some(operand.clone());
         }
@@ -58,7 +57,7 @@ pub(super) fn take_from_params(kernel: &mut Function) -> Result<(), ParseError> 
         }
         replacements[slot] = Some(value);
     }
-    for_each_leaf(&mut body, |operand| {
+    body.for_each_leaf_mut(|operand| {
         if let Some(register) = slot_of(operand).and_then(|slot| replacements[slot]) {
             *operand = Operand::Register(register);
         }

@@ -7,7 +7,6 @@ use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::prune::symbols_of_body;
 use super::splice::{can_bind, param_to_local, splice};
 use super::{grid, promote};
 use crate::budget::{Budget, ITEM};
@@ -144,7 +143,7 @@ impl Inliner<'_> {
             }
         }
         if !hoisted.is_empty() {
-            symbols_of_body(&mut body, &mut |it| *it = *hoisted.get(it).unwrap_or(it));
+            body.for_each_symbol_mut(&mut |it| *it = *hoisted.get(it).unwrap_or(it));
             self.module.functions[id.index()].set_body(body.clone());
         }
         body
@@ -167,8 +166,7 @@ fn can_move(body: &Body) -> bool {
             let mut operands = call.arguments.iter().chain(call.results);
             operands.any(|it| matches!(it.symbol(), Some(Symbol::Param(_) | Symbol::Return(_))))
         };
-        matches!(it.opcode.name(), "alloca" | "stacksave" | "stackrestore")
-            || it.call().is_some_and(forwards)
+        it.uses_stack() || it.call().is_some_and(forwards)
     };
     // A `.param` address in a register must be that of one of its parameters.
     let takes_address = body.instructions().any(|it| {

@@ -2,12 +2,10 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::for_each_leaf;
-use super::prune::named_from;
 use crate::budget::Budget;
 use crate::ir::{
-    Address, Base, Body, Datum, Flag, Instruction, Linkage, Modifier, Module, Opcode, Operand,
-    ParamId, RegisterId, Space, Statement, Symbol, Type, Variable, VariableId,
+    Address, Base, Body, Flag, Instruction, Linkage, Modifier, Module, Opcode, Operand, ParamId,
+    RegisterId, Space, Statement, Symbol, Type, Variable, VariableId,
 };
 
 /// A copy of the module in which `kernel` finds the `.global` variables that it may write through
@@ -38,14 +36,14 @@ pub fn lift_variables(module: &Module, kernel: &str) -> Option<(Module, Vec<Stri
         return None;
     }
     let initialisers = module.variables.iter().chain(&original.variables);
-    let mut elsewhere: FxHashSet<_> = initialisers.flat_map(addresses_in).collect();
-    for symbol in named_from(module, id).ok()? {
+    let mut elsewhere: FxHashSet<_> = initialisers.flat_map(Variable::symbols).collect();
+    for symbol in module.named_from(id).ok()? {
         if let Symbol::Function(callee) = symbol
             && callee != id
             && let Ok(body) = module.function(callee).body()
         {
             elsewhere.extend(body.symbols());
-            elsewhere.extend(body.variables.iter().flat_map(addresses_in));
+            elsewhere.extend(body.variables.iter().flat_map(Variable::symbols));
         }
     }
     lifted.retain(|&id| !elsewhere.contains(&Symbol::Variable(id)));
@@ -71,14 +69,7 @@ fn is_plain(variable: &Variable) -> bool {
         && variable.linkage != Linkage::Extern
         && variable.size() > 0
         && (variable.ty.is_integer() || variable.ty.is_float())
-        && addresses_in(variable).next().is_none()
-}
-
-fn addresses_in(variable: &Variable) -> impl Iterator<Item = Symbol> {
-    variable.init.iter().filter_map(|datum| match datum {
-        Datum::Address { symbol, .. } => Some(*symbol),
-        _ => None,
-    })
+        && variable.symbols().next().is_none()
 }
 
 /// Whether something computed from the symbol's address is that of a write, and none is used as a value.
@@ -139,7 +130,7 @@ fn through_params(original: &Body, lifted: &[VariableId], first_param: usize) ->
         let base = compute(Opcode::Cvta, to_global, &[Operand::Register(generic)]);
         bases.insert(Symbol::Variable(id), base);
     }
-    for_each_leaf(&mut body, |operand| {
+    body.for_each_leaf_mut(|operand| {
         let Some(&base) = operand.symbol().and_then(|symbol| bases.get(&symbol)) else {
             return;
         };

@@ -5,7 +5,7 @@ mod grid;
 mod inline;
 mod lift;
 mod promote;
-pub(crate) mod prune;
+mod prune;
 mod splice;
 
 pub use inline::inline_calls;
@@ -13,8 +13,7 @@ pub use inline::inline_calls;
 pub(crate) use inline::inline_within;
 pub use lift::lift_variables;
 
-use crate::analysis::is_hint;
-use crate::ir::{Body, Function, Module, Operand, ParseError, Statement};
+use crate::ir::{Function, Module, ParseError, Statement};
 
 /// Why a kernel could not be rewritten.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -56,28 +55,7 @@ pub fn for_part(module: &Module, kernel: &str) -> Result<Module, RewriteError> {
 fn drop_hints(function: &mut Function) -> Result<(), ParseError> {
     let mut body = function.body()?.clone();
     body.statements
-        .retain(|statement| !matches!(statement, Statement::Instruction(it) if is_hint(it)));
+        .retain(|statement| !matches!(statement, Statement::Instruction(it) if it.is_hint()));
     function.set_body(body);
     Ok(())
-}
-
-/// Visits every operand of a body that holds no others.
-fn for_each_leaf(body: &mut Body, mut visit: impl FnMut(&mut Operand)) {
-    fn walk(operand: &mut Operand, visit: &mut impl FnMut(&mut Operand)) {
-        let items = match operand {
-            Operand::Pair(pair) => &mut pair[..],
-            Operand::Vector(items) | Operand::List(items) | Operand::Coordinates(items) => items,
-            leaf => return visit(leaf),
-        };
-        items.iter_mut().for_each(|item| walk(item, visit));
-    }
-
-    for statement in &mut body.statements {
-        if let Statement::Instruction(instruction) = statement {
-            instruction
-                .operands
-                .iter_mut()
-                .for_each(|operand| walk(operand, &mut visit));
-        }
-    }
 }

@@ -2,8 +2,6 @@
 
 use rustc_hash::FxHashMap;
 
-use super::for_each_leaf;
-use super::prune::symbols_of_body;
 use crate::ir::{
     Address, Base, Body, Extent, Function, Guard, Instruction, LabelId, LocalId, Modifier, Opcode,
     Operand, RegisterId, Space, Statement, Symbol, Type, Variable,
@@ -137,13 +135,13 @@ fn slot_for(body: &mut Body, (actual, formal): (&Operand, &Variable)) -> Symbol 
 fn renumbered(callee: &Body, caller: &Body, params: &[Symbol], returns: &[Symbol]) -> Body {
     let mut copy = callee.clone();
     let registers = caller.registers.len() as u32;
-    symbols_of_body(&mut copy, &mut |symbol| match symbol {
+    copy.for_each_symbol_mut(&mut |symbol| match symbol {
         Symbol::Param(id) => *symbol = params[id.index()],
         Symbol::Return(id) => *symbol = returns[id.index()],
         Symbol::Local(id) => id.0 += caller.variables.len() as u32,
         Symbol::Variable(_) | Symbol::Function(_) => {}
     });
-    for_each_leaf(&mut copy, |operand| match operand {
+    copy.for_each_leaf_mut(|operand| match operand {
         Operand::Register(id)
         | Operand::Not(id)
         | Operand::Part { register: id, .. }

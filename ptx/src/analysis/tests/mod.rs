@@ -59,6 +59,20 @@ fn a_kernel_that_was_not_searched_for_polling_may_poll() {
 }
 
 #[test]
+fn of_functions_with_no_body_only_system_calls_cannot_poll() {
+    let may_poll = |name: &str| {
+        let text = module(
+            &format!(".extern .func {name}();"),
+            &format!("call {name};"),
+        );
+        summarize(&parse(&text).unwrap(), "k").may_poll()
+    };
+
+    assert!(!may_poll("malloc") && !may_poll("__cuda_syscall_aligned_malloc"));
+    assert!(may_poll("elsewhere"));
+}
+
+#[test]
 fn work_that_grows_faster_than_the_text_stops_at_the_budget() {
     let limit = 2_000_000;
 

@@ -8,7 +8,7 @@
 use std::ffi::c_void;
 use std::ops::Range;
 
-pub use crate::lower::flatten::SystemCall;
+pub use crate::ir::system_call::SystemCall;
 pub use crate::lower::lanes::WARP;
 pub use crate::lower::semantics::special::RESERVED_SHARED_BYTES;
 

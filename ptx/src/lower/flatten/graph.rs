@@ -1,5 +1,6 @@
 //! A kernel as one control-flow graph.
 
+use crate::ir::system_call::SystemCall;
 use crate::ir::{
     Flag, Instruction, Opcode, Operand, Order, RegisterId, Space, Symbol, Type, VariableId,
 };
@@ -88,22 +89,6 @@ pub enum Handover {
     /// A subroutine's first instruction receives its arguments as results, and its last gives its
     /// results as arguments.
     Edge,
-}
-
-/// A function of the device runtime, which a module declares and the target provides.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u32)]
-pub enum SystemCall {
-    /// `vprintf(format, arguments)`
-    Printf,
-    /// `__assertfail(message, file, line, function, char_size)`
-    AssertFail,
-    Malloc,
-    Free,
-    /// `__cuda_syscall_aligned_malloc(bytes, alignment)`
-    AlignedMalloc,
-    /// Ends the launch. Only flattening calls it.
-    StackOverflow,
 }
 
 /// Where a symbol is. Offsets are in bytes.

@@ -22,12 +22,11 @@ mod writing;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Problem;
-use crate::analysis::is_hint;
+pub(super) use crate::ir::system_call::SystemCall;
 use crate::ir::{
     Address, Base, Body, Flag, FunctionId, Guard, Instruction, LocalId, Modifier, Module, Opcode,
     Operand, RegisterId, Space, Statement, Symbol, Type, Variable,
 };
-pub use graph::SystemCall;
 pub(super) use graph::{
     Block, Exit, Graph, Handover, Peers, Place, Target, may_poll, reads, waits, writes,
 };
@@ -236,7 +235,7 @@ impl<'a> Flattener<'a> {
                         return Err(Problem::at(instruction, "its guard is not a predicate"));
                     }
                     // A split launch drops hints, and must have the same blocks to round alike.
-                    let guard = guard.filter(|_| !is_hint(instruction));
+                    let guard = guard.filter(|_| !instruction.is_hint());
                     let after = guard.map(|guard| self.only_if(guard));
                     self.instruction(frame, instruction)?;
                     if let Some(after) = after {
@@ -262,7 +261,7 @@ impl<'a> Flattener<'a> {
             operands,
             ..original.clone()
         };
-        if stack::is_used_by(&instruction) {
+        if instruction.uses_stack() {
             return self.use_stack(&instruction);
         }
         if !matches!(

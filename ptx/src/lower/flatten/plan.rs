@@ -167,7 +167,7 @@ fn needs_the_kernel(instruction: &Instruction) -> bool {
     waits(instruction).is_some()
         || may_poll(instruction, |_| true)
         || needs_whole_warp(instruction)
-        || super::stack::is_used_by(instruction)
+        || instruction.uses_stack()
         || instruction.opcode == Opcode::Exit
 }
 

@@ -36,13 +36,6 @@ pub(super) struct Stack {
     frame_bytes: u64,
 }
 
-pub(super) fn is_used_by(instruction: &Instruction) -> bool {
-    matches!(
-        instruction.opcode.name(),
-        "alloca" | "stacksave" | "stackrestore"
-    )
-}
-
 impl Stack {
     pub fn owns(&self, register: RegisterId) -> bool {
         register == self.pointer || register == self.limit

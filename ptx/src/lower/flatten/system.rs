@@ -5,19 +5,6 @@ use super::{Exit, Flattener, Place, Result, SystemCall, made};
 use crate::ir::{Instruction, Opcode, Operand, Type, Variable};
 use crate::lower::Problem;
 
-impl SystemCall {
-    pub(crate) fn named(name: &str) -> Option<Self> {
-        match name {
-            "vprintf" => Some(Self::Printf),
-            "__assertfail" => Some(Self::AssertFail),
-            "malloc" => Some(Self::Malloc),
-            "__cuda_syscall_aligned_malloc" => Some(Self::AlignedMalloc),
-            "free" => Some(Self::Free),
-            _ => None,
-        }
-    }
-}
-
 impl Flattener<'_> {
     pub(super) fn system_call(
         &mut self,

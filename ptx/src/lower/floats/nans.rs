@@ -220,11 +220,9 @@ impl Analysis {
         graph.blocks[index].exit = exit;
 
         // An instruction that waits must stay the first of a block.
-        let all = &mut graph.blocks[index].instructions;
+        let all = &graph.blocks[index].instructions;
         if let Some(first @ 1..) = all.iter().position(|it| waits(it).is_some()) {
-            let instructions = all.split_off(first);
-            graph.blocks[index].exit = Exit::Jump(Some(graph.blocks.len()));
-            graph.blocks.push(Block { instructions, exit });
+            graph.split(index, first);
         }
     }
 }
