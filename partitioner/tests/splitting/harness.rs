@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use troika_partitioner::{
     Allocations, LaunchPlan, LaunchShape, Plan, Region, Wish, plan_launch, plan_launch_with,
 };
-use troika_ptx::analysis::summarize;
+use troika_ptx::analysis::{Summary, summarize};
 use troika_ptx::ir::Module;
 
 /// The size of each of the three allocations.
@@ -110,17 +110,19 @@ impl Launch {
     }
 
     pub fn plan(&self, module: &Module, kernel: &str) -> LaunchPlan {
-        plan_launch(
-            &summarize(module, kernel),
-            self.shape,
-            &self.params(),
-            self,
-            &self.weights,
-        )
+        self.plan_from(&summarize(module, kernel))
+    }
+
+    pub fn plan_from(&self, summary: &Summary) -> LaunchPlan {
+        plan_launch(summary, self.shape, &self.params(), self, &self.weights)
     }
 
     /// The plan for a runtime that can do all there is to wish for.
     pub fn full_plan(&self, module: &Module, kernel: &str) -> Plan {
+        self.full_plan_from(&summarize(module, kernel))
+    }
+
+    pub fn full_plan_from(&self, summary: &Summary) -> Plan {
         let wish = Wish {
             weights: &self.weights,
             axis: self.axis,
@@ -128,8 +130,7 @@ impl Launch {
             constants: true,
             boundary_first: true,
         };
-        let summary = summarize(module, kernel);
-        plan_launch_with(&summary, self.shape, &self.params(), self, &wish)
+        plan_launch_with(summary, self.shape, &self.params(), self, &wish)
     }
 
     pub fn full_plans(&self, source: &[Compiled], kernel: &str) -> Vec<Plan> {

@@ -4,6 +4,8 @@
 //! has to hold for any data, so a load gives a small number made up from its address, and any other
 //! instruction one made up from its operands. That leaves threads independent of each other.
 
+use std::ops::Range;
+
 use troika_ptx::ir::{
     Address, Base, Body, Compare, Flag, Function, Instruction, Opcode, Operand, Space, Special,
     Statement, Symbol, Type,
@@ -25,8 +27,61 @@ pub struct Touch {
     pub line: u32,
 }
 
-pub struct Machine<'a> {
+/// A kernel, with what every thread would otherwise work out again.
+pub struct Code<'a> {
     pub kernel: &'a Function,
+    pub params: Vec<Range<usize>>,
+    body: &'a Body,
+    steps: Vec<Step<'a>>,
+    /// The index of the step that follows each.
+    labels: Vec<usize>,
+}
+
+struct Step<'a> {
+    instruction: &'a Instruction,
+    destination: Option<&'a Operand>,
+    sources: &'a [Operand],
+    /// Its type, if it copies a scalar or computes with integers alone.
+    exact: Option<Type>,
+}
+
+impl<'a> Code<'a> {
+    pub fn new(kernel: &'a Function) -> Self {
+        let body = kernel.body().unwrap();
+        let (mut steps, mut labels) = (Vec::new(), vec![0; body.label_count as usize]);
+        for statement in &body.statements {
+            match statement {
+                Statement::Label(label) => labels[label.index()] = steps.len(),
+                Statement::Instruction(instruction) => steps.push(Step::new(instruction)),
+                Statement::Pragma(_) => {}
+            }
+        }
+        Self {
+            kernel,
+            params: kernel.param_layout(),
+            body,
+            steps,
+            labels,
+        }
+    }
+}
+
+impl<'a> Step<'a> {
+    fn new(instruction: &'a Instruction) -> Self {
+        let is_scalar = (instruction.operands.iter()).all(|it| it.elements().len() == 1);
+        let copies = matches!(instruction.opcode, Opcode::Mov | Opcode::Selp);
+        let is_exact = is_scalar && (copies || !instruction.types().any(Type::is_float));
+        Self {
+            instruction,
+            destination: instruction.destination(),
+            sources: instruction.sources(),
+            exact: instruction.ty().filter(|_| is_exact),
+        }
+    }
+}
+
+pub struct Machine<'a> {
+    pub code: &'a Code<'a>,
     pub params: &'a [u8],
     pub grid: [u32; 3],
     pub block: [u32; 3],
@@ -37,15 +92,9 @@ pub struct Machine<'a> {
 impl Machine<'_> {
     /// The accesses of one block, thread after thread. `None` if a thread does not finish.
     pub fn run_block(&self, block_index: [u32; 3]) -> Option<Vec<Touch>> {
-        let body = self.kernel.body().unwrap();
-        let mut labels = vec![0; body.label_count as usize];
-        for (at, statement) in body.statements.iter().enumerate() {
-            if let Statement::Label(label) = statement {
-                labels[label.index()] = at;
-            }
-        }
         let mut touches = Vec::new();
         for index in points(self.block) {
+            let body = self.code.body;
             let registers = vec![0; body.registers.len()];
             Thread {
                 machine: self,
@@ -55,7 +104,7 @@ impl Machine<'_> {
                 registers,
                 touches: &mut touches,
             }
-            .run(&labels)?;
+            .run()?;
         }
         Some(touches)
     }
@@ -91,16 +140,15 @@ struct Thread<'a> {
 }
 
 impl Thread<'_> {
-    fn run(&mut self, labels: &[usize]) -> Option<()> {
+    fn run(&mut self) -> Option<()> {
+        let Code { steps, labels, .. } = self.machine.code;
         let mut next = 0;
         for _ in 0..MAX_STEPS {
-            let Some(statement) = self.body.statements.get(next) else {
+            let Some(step) = steps.get(next) else {
                 return Some(());
             };
             next += 1;
-            let Statement::Instruction(instruction) = statement else {
-                continue;
-            };
+            let instruction = step.instruction;
             if instruction
                 .guard
                 .is_some_and(|it| (self.registers[it.predicate.index()] != 0) == it.negated)
@@ -113,9 +161,7 @@ impl Thread<'_> {
                 (Opcode::Brx, [index, Operand::Labels(table)]) => {
                     next = labels[table[self.read(index) as usize].index()]
                 }
-                (Opcode::Ld | Opcode::St | Opcode::Atom | Opcode::Red, _) => {
-                    self.access(instruction)
-                }
+                (Opcode::Ld | Opcode::St | Opcode::Atom | Opcode::Red, _) => self.access(step),
                 (Opcode::Cp, [_, from, Operand::Int(bytes), rest @ ..]) => {
                     let Operand::Address(at) = from else {
                         panic!("`cp.async` has no source");
@@ -136,7 +182,7 @@ impl Thread<'_> {
                         line: instruction.line,
                     }));
                 }
-                _ => self.compute(instruction),
+                _ => self.compute(step),
             }
         }
         None
@@ -152,8 +198,7 @@ impl Thread<'_> {
             Operand::Special(Special::Ctaid(axis)) => self.block_index[*axis as usize].into(),
             Operand::Special(Special::Nctaid(axis)) => self.machine.grid[*axis as usize].into(),
             Operand::Symbol(Symbol::Param(param), offset) => {
-                self.machine.kernel.param_layout()[param.index()].start as i128
-                    + i128::from(*offset)
+                self.machine.code.params[param.index()].start as i128 + i128::from(*offset)
             }
             Operand::Vector(items) => digest(items.iter().map(|item| self.read(item))).into(),
             _ => 0,
@@ -175,7 +220,8 @@ impl Thread<'_> {
         (base + i128::from(at.offset)) as u64
     }
 
-    fn access(&mut self, instruction: &Instruction) {
+    fn access(&mut self, step: &Step) {
+        let instruction = step.instruction;
         let (at, ty) = (instruction.address().unwrap(), instruction.ty().unwrap());
         let mut address = self.address(at);
         let width = u64::from(ty.bytes());
@@ -188,7 +234,7 @@ impl Thread<'_> {
                 written: None,
                 line: instruction.line,
             };
-            let written = Some(digest(instruction.sources().iter().map(|it| self.read(it))));
+            let written = Some(digest(step.sources.iter().map(|it| self.read(it))));
             self.touches
                 .extend((instruction.opcode != Opcode::St).then_some(touch));
             self.touches
@@ -196,8 +242,8 @@ impl Thread<'_> {
         }
         let is_argument = instruction.space() == Some(Space::Param)
             && !matches!(at.base, Base::Symbol(Symbol::Local(_)));
-        for (result, nth) in instruction
-            .destination()
+        for (result, nth) in step
+            .destination
             .map_or(&[][..], Operand::elements)
             .iter()
             .zip(0..)
@@ -220,46 +266,35 @@ impl Thread<'_> {
         }
     }
 
-    fn compute(&mut self, instruction: &Instruction) {
-        let Some(destination) = instruction.destination() else {
+    fn compute(&mut self, step: &Step) {
+        let Some(destination) = step.destination else {
             return;
         };
-        let sources: Vec<_> = instruction
-            .sources()
-            .iter()
-            .map(|source| self.read(source))
-            .collect();
-        let is_scalar = instruction
-            .operands
-            .iter()
-            .all(|operand| operand.elements().len() == 1);
-        let exact = is_scalar
-            .then(|| integer_result(instruction, &sources))
-            .flatten();
+        let mut first = [0; 4];
+        for (value, source) in first.iter_mut().zip(step.sources) {
+            *value = self.read(source);
+        }
+        let made_up = || (digest(step.sources.iter().map(|it| self.read(it))) % 24).into();
         self.write(
             destination,
-            exact.unwrap_or_else(|| (digest(sources) % 24).into()),
+            integer_result(step, first).unwrap_or_else(made_up),
         );
     }
 }
 
-fn integer_result(instruction: &Instruction, sources: &[i128]) -> Option<i128> {
-    let ty = instruction.ty()?;
-    let copies = matches!(instruction.opcode, Opcode::Mov | Opcode::Selp);
-    if !copies && instruction.types().any(Type::is_float) {
-        return None;
-    }
-    let raw = |nth: usize| sources.get(nth).copied().unwrap_or(0);
-    let (a, b, bits) = (extend(raw(0), ty), extend(raw(1), ty), ty.bits());
-    let product = a.wrapping_mul(b) >> if instruction.has(Flag::Hi) { bits } else { 0 };
-    let amount = (raw(1) as u32).min(bits);
+/// `raw` has the values of the first sources, and then zeros.
+fn integer_result(step: &Step, raw: [i128; 4]) -> Option<i128> {
+    let (instruction, ty) = (step.instruction, step.exact?);
+    let (a, b, bits) = (extend(raw[0], ty), extend(raw[1], ty), ty.bits());
+    let product = || a.wrapping_mul(b) >> if instruction.has(Flag::Hi) { bits } else { 0 };
+    let amount = (raw[1] as u32).min(bits);
     Some(match instruction.opcode {
         Opcode::Mov | Opcode::Cvta => a,
-        Opcode::Cvt => extend(extend(raw(0), instruction.types().nth(1)?), ty),
+        Opcode::Cvt => extend(extend(raw[0], instruction.types().nth(1)?), ty),
         Opcode::Add => a + b,
         Opcode::Sub => a - b,
-        Opcode::Mul => product,
-        Opcode::Mad => product.wrapping_add(raw(2)),
+        Opcode::Mul => product(),
+        Opcode::Mad => product().wrapping_add(raw[2]),
         Opcode::Div => a.checked_div(b)?,
         Opcode::Rem => a.checked_rem(b)?,
         Opcode::Min => a.min(b),
@@ -274,15 +309,15 @@ fn integer_result(instruction: &Instruction, sources: &[i128]) -> Option<i128> {
         Opcode::Clz => ((a as u64).leading_zeros() - (64 - bits)).into(),
         Opcode::Shl => a << amount,
         Opcode::Shr => a >> amount,
-        Opcode::Bfe if !ty.is_signed() => a >> raw(1) & ((1 << raw(2)) - 1),
+        Opcode::Bfe if !ty.is_signed() => a >> raw[1] & ((1 << raw[2]) - 1),
         Opcode::Bfi => {
-            let mask = ((1 << raw(3)) - 1) << raw(2);
-            b & !mask | a << raw(2) & mask
+            let mask = ((1 << raw[3]) - 1) << raw[2];
+            b & !mask | a << raw[2] & mask
         }
-        Opcode::Selp => [b, a][raw(2) as usize & 1],
+        Opcode::Selp => [b, a][raw[2] as usize & 1],
         Opcode::Setp => {
             assert_eq!(
-                sources.len(),
+                step.sources.len(),
                 2,
                 "nvcc does not combine predicates in `setp`"
             );

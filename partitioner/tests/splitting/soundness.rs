@@ -1,8 +1,10 @@
 //! Plans for random launches, checked against what the threads really do.
 
 use std::collections::HashSet;
+use std::ops::{Range, RangeBounds};
 
 use troika_partitioner::{Allocations, Footprint, Part, Plan, Region};
+use troika_ptx::analysis::{Summary, summarize};
 use troika_ptx::ir::Module;
 use troika_ptx::rewrite::for_part;
 
@@ -11,7 +13,7 @@ use crate::harness::{
     AFFINE, AUX, Compiled, FORMS, FRAMEWORKS, IN, Launch, OUT, Random, SHARING, SIZE, WHOLE,
     compile,
 };
-use crate::interpreter::{Machine, Touch, points};
+use crate::interpreter::{Code, Machine, Touch, points};
 use crate::invariants::{can_be_merged, holds, keeps_its_promises};
 
 /// Set these to search further than the default run does.
@@ -21,21 +23,11 @@ pub fn setting(variable: &str, default: u64) -> u64 {
 
 #[test]
 fn the_written_kernels_do_what_their_plans_say() {
-    for compiled in AFFINE.iter() {
-        assert!(share_split(compiled, 12) > 0.3);
-    }
-    for compiled in WHOLE.iter() {
-        assert!(share_split(compiled, 4) < 0.6);
-    }
-    for compiled in FORMS.iter() {
-        assert!(share_split(compiled, 4) > 0.3);
-    }
-    for compiled in FRAMEWORKS.iter() {
-        assert!(share_split(compiled, 12) > 0.3);
-    }
-    for compiled in SHARING.iter() {
-        assert!(share_split(compiled, 12) > 0.3);
-    }
+    check_all(&AFFINE, 12, 0.3..);
+    check_all(&WHOLE, 4, ..0.6);
+    check_all(&FORMS, 4, 0.3..);
+    check_all(&FRAMEWORKS, 12, 0.3..);
+    check_all(&SHARING, 12, 0.3..);
 }
 
 #[test]
@@ -48,28 +40,53 @@ fn generated_kernels_do_what_their_plans_say() {
     )
     .unwrap();
 
-    for compiled in compile(source.path()) {
-        assert!(share_split(&compiled, 6) > 0.2);
-    }
+    check_all(&compile(source.path()), 6, 0.2..);
 }
 
 /// Checks random launches of each kernel. The share that is split shows that there was work to check.
-fn share_split(compiled: &Compiled, launches_each: usize) -> f64 {
+fn check_all(source: &[Compiled], launches_each: usize, share_split: impl RangeBounds<f64>) {
     let mut random = Random(setting("TROIKA_TEST_SEED", 0));
     let (mut launches, mut split) = (0, 0);
-    for kernel in compiled.module.kernel_names() {
-        for _ in 0..launches_each {
-            let launch = random_launch(&mut random);
-            match check(&compiled.module, kernel, &launch) {
-                Ok(was_split) => (launches, split) = (launches + 1, split + u32::from(was_split)),
-                Err(fault) => panic!(
-                    "`{kernel}` from {}: {fault}\n{launch:?}",
-                    compiled.nvcc.display()
-                ),
+    let mut seen = HashSet::new();
+    for Compiled { nvcc, module } in source {
+        for name in module.kernel_names() {
+            let rewritten = for_part(module, name).ok();
+            // Most kernels come out of each compiler the same.
+            if (rewritten.as_ref()).is_some_and(|it| !seen.insert(text_without_version(it))) {
+                continue;
+            }
+            let subject = Subject {
+                summary: summarize(module, name),
+                whole: Code::new(module.kernel(name).unwrap().1),
+                part: (rewritten.as_ref()).map(|it| Code::new(it.kernel(name).unwrap().1)),
+            };
+            for _ in 0..launches_each {
+                let launch = random_launch(&mut random);
+                let was_split = check(&subject, &launch).unwrap_or_else(|fault| {
+                    panic!("`{name}` from {}: {fault}\n{launch:?}", nvcc.display())
+                });
+                (launches, split) = (launches + 1, split + u32::from(was_split));
             }
         }
     }
-    f64::from(split) / f64::from(launches)
+    let share = f64::from(split) / f64::from(launches);
+    assert!(
+        source.is_empty() || share_split.contains(&share),
+        "{share} were split"
+    );
+}
+
+fn text_without_version(module: &Module) -> String {
+    let text = module.to_string();
+    text[text.find(".target").unwrap()..].into()
+}
+
+/// What all launches of a kernel have in common.
+struct Subject<'a> {
+    summary: Summary,
+    whole: Code<'a>,
+    /// As rewritten to run a part of its grid, if it can be.
+    part: Option<Code<'a>>,
 }
 
 pub fn random_launch(random: &mut Random) -> Launch {
@@ -120,14 +137,14 @@ pub fn random_launch(random: &mut Random) -> Launch {
 }
 
 /// Whether the launch was split, or what is wrong with its plan.
-fn check(module: &Module, kernel: &str, launch: &Launch) -> Result<bool, String> {
-    let plan = launch.full_plan(module, kernel);
+fn check(subject: &Subject, launch: &Launch) -> Result<bool, String> {
+    let plan = launch.full_plan_from(&subject.summary);
     let Some(whole) = &plan.launch.whole else {
         return Ok(false);
     };
     let (grid, block, params) = (launch.shape.grid, launch.shape.block, &launch.params());
     let machine = Machine {
-        kernel: module.kernel(kernel).unwrap().1,
+        code: &subject.whole,
         params,
         grid,
         block,
@@ -139,9 +156,9 @@ fn check(module: &Module, kernel: &str, launch: &Launch) -> Result<bool, String>
     };
 
     covers(whole, &blocks.concat(), launch)?;
-    let rewritten = || for_part(module, kernel).unwrap();
     let run = |pointer_offsets: &[usize], parts: &[Part]| {
-        run_parts(&rewritten(), pointer_offsets, parts, launch, &blocks)
+        let code = subject.part.as_ref().unwrap();
+        run_parts(code, pointer_offsets, parts, launch, &blocks)
     };
     let Ok(split) = &plan.launch.split else {
         let all = Part {
@@ -155,7 +172,7 @@ fn check(module: &Module, kernel: &str, launch: &Launch) -> Result<bool, String>
     };
     keeps_its_promises(&plan)?;
     let touches = run(&split.pointer_offsets, &split.parts)?;
-    can_be_merged(&plan, machine.kernel, &touches)?;
+    can_be_merged(&plan, subject.whole.kernel, &touches)?;
     for (index, part) in split.parts.iter().enumerate() {
         for piece in plan.pieces[index].iter().chain([part]) {
             let inside = points(grid)
@@ -170,7 +187,7 @@ fn check(module: &Module, kernel: &str, launch: &Launch) -> Result<bool, String>
         }
     }
     // Where a plain plan is enough, no part may depend on an old value.
-    if let Ok(plain) = launch.plan(module, kernel).split {
+    if let Ok(plain) = launch.plan_from(&subject.summary).split {
         are_independent(&plain.parts)?;
     }
     Ok(true)
@@ -194,14 +211,13 @@ fn with_shared(footprint: &Footprint, plan: &Plan, index: usize) -> Footprint {
 /// Runs each part as the runtime would, with the rewritten kernel on a mirror, and expects every
 /// block to run once and do just what it did in the whole launch. Returns what each part touched.
 fn run_parts(
-    rewritten: &Module,
+    code: &Code,
     pointer_offsets: &[usize],
     parts: &[Part],
     launch: &Launch,
     blocks: &[Vec<Touch>],
 ) -> Result<Vec<Vec<Touch>>, String> {
-    let kernel = rewritten.kernels().next().unwrap().1;
-    let own_params = kernel.param_layout()[kernel.params.len() - 6].start;
+    let own_params = code.params[code.params.len() - 6].start;
     let mut pending: Vec<_> = points(launch.shape.grid).zip(blocks).collect();
     let mut by_part = Vec::new();
     for (part, device) in parts.iter().zip(1u64..) {
@@ -218,7 +234,7 @@ fn run_parts(
                 .flat_map(|it| it.to_le_bytes()),
         );
         let machine = Machine {
-            kernel,
+            code,
             params: &params,
             grid: part.blocks,
             block: launch.shape.block,
@@ -268,29 +284,47 @@ fn is_in_bounds(touch: &Touch, launch: &Launch) -> bool {
 }
 
 fn covers(footprint: &Footprint, touches: &[Touch], launch: &Launch) -> Result<(), String> {
-    let mut written = HashSet::new();
+    let mut written: Vec<Range<u64>> = Vec::new();
     for touch in touches.iter().filter(|touch| is_in_bounds(touch, launch)) {
         let bytes = touch.address..touch.address + touch.bytes;
         let regions = if touch.written.is_some() {
+            written.push(bytes.clone());
             &footprint.may_write
         } else {
             &footprint.may_read
         };
-        if !bytes.clone().all(|byte| holds(regions, byte)) {
+        let all = Region::contiguous(bytes.clone());
+        let is_held = regions.iter().any(|it| it.contains(&all))
+            || bytes.into_iter().all(|byte| holds(regions, byte));
+        if !is_held {
             return Err(format!("{touch:x?} is outside {footprint:x?}"));
         }
-        written.extend(bytes.filter(|_| touch.written.is_some()));
     }
-    match footprint
-        .must_write
-        .iter()
-        .flat_map(Region::runs)
-        .flatten()
-        .find(|byte| !written.contains(byte))
-    {
-        Some(byte) => Err(format!("{byte:x} is not written, despite {footprint:x?}")),
+    let written = joined(written);
+    let is_written = |run: &Range<u64>| {
+        let next = written.partition_point(|it| it.end <= run.start);
+        (written.get(next)).is_some_and(|it| it.start <= run.start && run.end <= it.end)
+    };
+    let mut promised = footprint.must_write.iter().flat_map(Region::runs);
+    match promised.find(|run| !run.is_empty() && !is_written(run)) {
+        Some(run) => Err(format!(
+            "{run:x?} is not all written, despite {footprint:x?}"
+        )),
         None => Ok(()),
     }
+}
+
+/// The same bytes, as ranges in order that do not meet.
+fn joined(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
+    ranges.sort_by_key(|it| it.start);
+    ranges.dedup_by(|later, earlier| {
+        let meets = later.start <= earlier.end;
+        if meets {
+            earlier.end = earlier.end.max(later.end);
+        }
+        meets
+    });
+    ranges
 }
 
 fn are_independent(parts: &[Part]) -> Result<(), String> {
