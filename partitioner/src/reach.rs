@@ -6,6 +6,7 @@ use std::ops::Range;
 use troika_ptx::analysis::Summary;
 
 use crate::footprint::{Launch, Usage};
+use crate::region::hull_of;
 use crate::{Allocations, LaunchShape, Region};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -120,12 +121,12 @@ impl Allocations for Unlisted<'_> {
 
 fn touch(launch: &Launch, usage: &Usage, is_alone: bool) -> Option<Touch> {
     let reads = usage.widened().reads;
-    let hull = hull_of(reads.iter().chain(&usage.writes))?;
+    let hull = hull_of_all(reads.iter().chain(&usage.writes))?;
     if is_alone {
         let replica = |pointer_offsets| Replica {
             pointer_offsets,
             reads: vec![Region::contiguous(hull.clone())],
-            writes: Vec::from_iter(hull_of(&usage.writes).map(Region::contiguous)),
+            writes: Vec::from_iter(hull_of_all(&usage.writes).map(Region::contiguous)),
         };
         let replica = launch
             .pointer_offsets_into(&usage.allocation, true)
@@ -149,7 +150,7 @@ fn touch(launch: &Launch, usage: &Usage, is_alone: bool) -> Option<Touch> {
     Some(Touch { hull, replica })
 }
 
-fn hull_of<'a>(regions: impl IntoIterator<Item = &'a Region>) -> Option<Range<u64>> {
+fn hull_of_all<'a>(regions: impl IntoIterator<Item = &'a Region>) -> Option<Range<u64>> {
     let hulls = regions.into_iter().filter(|region| !region.is_empty());
-    (hulls.map(Region::hull)).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
+    hulls.map(Region::hull).reduce(hull_of)
 }

@@ -200,6 +200,11 @@ impl Region {
     }
 }
 
+/// The least range that holds both.
+pub(crate) fn hull_of(a: Range<u64>, b: Range<u64>) -> Range<u64> {
+    a.start.min(b.start)..a.end.max(b.end)
+}
+
 fn gcd(mut a: u64, mut b: u64) -> u64 {
     while b != 0 {
         (a, b) = (b, a % b);

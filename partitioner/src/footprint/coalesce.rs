@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::Region;
+use crate::region::hull_of;
 
 /// A region with more runs costs more to track than its gaps cost to copy.
 pub const MAX_RUNS: u64 = 1 << 16;
@@ -52,11 +53,7 @@ pub fn interlocked(regions: Vec<Region>) -> Vec<Region> {
 
 /// A superset in few regions, contiguous wherever that adds little.
 pub fn widened(regions: &[Region], allocation: &Range<u64>) -> Vec<Region> {
-    let Some(all) = regions
-        .iter()
-        .map(Region::hull)
-        .reduce(|a, b| hull_of(&a, &b))
-    else {
+    let Some(all) = regions.iter().map(Region::hull).reduce(hull_of) else {
         return Vec::new();
     };
     let mut regions = regions.to_vec();
@@ -86,7 +83,7 @@ pub fn widened(regions: &[Region], allocation: &Range<u64>) -> Vec<Region> {
         regions.iter().partition(|it| it.count() == 1);
     strided.retain(|column| {
         !ranges.iter_mut().any(|range| {
-            let both = Region::contiguous(hull_of(&range.hull(), &column.hull()));
+            let both = Region::contiguous(hull_of(range.hull(), column.hull()));
             replace_within(range, Some(both), range.bytes() + slack(range.bytes()))
         })
     });
@@ -109,10 +106,6 @@ fn slack(bytes: u64) -> u64 {
     SMALL_GAP.max(bytes / 64)
 }
 
-fn hull_of(a: &Range<u64>, b: &Range<u64>) -> Range<u64> {
-    a.start.min(b.start)..a.end.max(b.end)
-}
-
 /// Joins contiguous regions across gaps of at most `gap` of their combined size.
 fn join_ranges(regions: &mut Vec<Region>, gap: fn(u64) -> u64) {
     regions.sort_by_key(|region| (region.count() > 1, region.start()));
@@ -121,7 +114,7 @@ fn join_ranges(regions: &mut Vec<Region>, gap: fn(u64) -> u64) {
             && later.start().saturating_sub(earlier.hull().end)
                 <= gap(earlier.bytes() + later.bytes());
         if joins {
-            *earlier = Region::contiguous(hull_of(&earlier.hull(), &later.hull()));
+            *earlier = Region::contiguous(hull_of(earlier.hull(), later.hull()));
         }
         joins
     });

@@ -14,6 +14,7 @@ use super::{HOME, Job, Planner, compute_lane};
 use crate::cost::Traffic;
 use crate::graph::{Combine, Filling, Lane, Op, StreamId};
 use crate::hazards::{Access, Space};
+use crate::region::hull_of;
 use crate::transfer::{Extent, Place, Rows, Transfer};
 use crate::{Footprint, Method, Region, Shared};
 
@@ -36,7 +37,7 @@ impl Shared {
     /// The bytes whose old contents home keeps.
     fn twinned(&self) -> Range<u64> {
         let shares = self.shares_away().map(|(_, share)| share);
-        let hull = shares.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
+        let hull = shares.reduce(hull_of);
         hull.filter(|_| matches!(self.method, Method::Twin { .. }))
             .unwrap_or(0..0)
     }

@@ -11,6 +11,7 @@ use troika_ptx::analysis::{AccessKind, Update};
 use super::{Method, Refusal, Shared, Unsplit};
 use crate::Region;
 use crate::footprint::{Launch, Trace, Usage};
+use crate::region::hull_of;
 
 /// Each range is merged by a kernel of its own. More than this give way to their hull.
 const MAX_RANGES: usize = 32;
@@ -220,8 +221,4 @@ fn element_bytes(method: Method) -> u32 {
 fn common<T: PartialEq>(mut items: impl Iterator<Item = T>) -> Option<T> {
     let first = items.next()?;
     items.all(|item| item == first).then_some(first)
-}
-
-fn hull_of(a: Range<u64>, b: Range<u64>) -> Range<u64> {
-    a.start.min(b.start)..a.end.max(b.end)
 }
