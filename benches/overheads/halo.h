@@ -73,12 +73,6 @@ class Twin {
 
     unsigned* staged(int index, int field, int side) { return staging + (index * 4 + field * 2 + side) * WIDTH; }
 
-    template <class Visit>
-    void for_neighbours(const Slice& slice, Visit visit) {
-        if (slice.index > 0) visit(0, slice.index - 1);
-        if (slice.index + 1 < slices.size()) visit(1, slice.index + 1);
-    }
-
 public:
     static constexpr int BATCH_STEPS = halo::BATCH_STEPS;
 
@@ -88,14 +82,14 @@ public:
         int from = steps % 2, to = 1 - from;
         for (const Slice& slice : slices) {
             Part& part = parts[slice.enter().index];
-            for_neighbours(slice, [&](int side, int other) {
+            slice.for_neighbours([&](int side, int other) {
                 if (steps == 0) return;
                 parts[other].done[from].hold(slice.main);
                 unsigned* edge = slices.is_staged ? staged(other, from, !side) : parts[other].edge(from, !side);
                 slices.deliver(part.halo(from, side), edge, WIDTH, slice.main);
             });
             add_neighbours<<<part.own.size(), THREADS, 0, slice.main>>>(part.fields[from], part.fields[to]);
-            for_neighbours(slice, [&](int side, int) {
+            slice.for_neighbours([&](int side, int) {
                 if (slices.is_staged) copy_async(staged(slice.index, to, side), part.edge(to, side), WIDTH, slice.main);
             });
             part.done[to].record(slice.main);

@@ -27,18 +27,6 @@ struct Problem : Wave {
     bool is_right(int steps) const { return has_amplitude(std::pow(neighbours, steps)); }
 };
 
-struct Single {
-    Problem& it;
-    Array<float> field{it.field, it.cells()}, next{it.cells()};
-
-    explicit Single(Problem& it) : it(it) { CUDA(cudaMemset(next, 0, it.cells() * sizeof(float))); }
-
-    void step() {
-        launch(field, next, it.n, it.n);
-        std::swap(field, next);
-    }
-
-    void download() { field.download(it.field, it.cells()); }
-};
+using Single = WholeWave<launch>;
 
 }  // namespace jacobi

@@ -57,3 +57,19 @@ struct Wave {
         });
     }
 };
+
+// Either stencil on one device.
+template <auto launch>
+struct WholeWave {
+    Wave& it;
+    Array<float> field{it.field, it.cells()}, next{it.cells()};
+
+    explicit WholeWave(Wave& it) : it(it) { CUDA(cudaMemset(next, 0, it.cells() * sizeof(float))); }
+
+    void step() {
+        launch(field, next, it.n, it.n, 0);
+        std::swap(field, next);
+    }
+
+    void download() { field.download(it.field, it.cells()); }
+};

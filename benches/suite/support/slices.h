@@ -30,6 +30,13 @@ struct Slice {
         if (units < size_t(count)) fail("the problem is too small for so many devices");
         return {units * index / count * unit, std::min(units * (index + 1) / count * unit, total)};
     }
+
+    // Visits the side and the index of each. Side 0 is towards the first slice.
+    template <class Visit>
+    void for_neighbours(Visit visit) const {
+        if (index > 0) visit(0, index - 1);
+        if (index + 1 < count) visit(1, index + 1);
+    }
 };
 
 template <class T>

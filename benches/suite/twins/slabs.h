@@ -37,15 +37,9 @@ class Slabs {
 
     float* staged_edge(int index, int side, int field) { return staging + (index * 4 + side * 2 + field) * it.layer; }
 
-    template <class Visit>
-    void for_neighbours(const Slice& slice, Visit visit) {
-        if (slice.index > 0) visit(0, slice.index - 1);
-        if (slice.index + 1 < slices.size()) visit(1, slice.index + 1);
-    }
-
     void receive(const Slice& slice, int field) {
         Part& part = parts[slice.index];
-        for_neighbours(slice, [&](int side, int other) {
+        slice.for_neighbours([&](int side, int other) {
             // At first there is nothing to receive, but the neighbour must have cleared the field that we send to.
             parts[other].sent[field].hold(slice.urgent);
             if (!slices.is_staged || steps == 0) return;
@@ -56,7 +50,7 @@ class Slabs {
 
     void send(const Slice& slice, int field) {
         Part& part = parts[slice.index];
-        for_neighbours(slice, [&](int side, int other) {
+        slice.for_neighbours([&](int side, int other) {
             const float* edge = part.fields[field] + part.edge(side) * it.layer;
             float* halo = parts[other].fields[field] + parts[other].halo(!side) * it.layer;
             if (slices.is_staged) copy_async(staged_edge(slice.index, side, field), edge, it.layer, slice.urgent);
