@@ -12,7 +12,7 @@ mod units;
 mod visible;
 
 pub use description::{DescribedDevice, DescribedLink, Description};
-pub use links::{DeviceId, Limit, LinkPolicy, Node, Route, Topology};
+pub use links::{DeviceId, Limit, LinkPolicy, Node, PCIE_BYTES_PER_SECOND, Route, Topology};
 pub use position::{Position, Proximity, parse_pci};
 pub use presets::preset_names;
 pub use shares::DeviceList;

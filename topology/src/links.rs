@@ -110,6 +110,9 @@ impl Node {
 /// link, which also has less latency and serves kernels' peer pointers.
 const STAGING_MARGIN: f64 = 2.0;
 
+/// PCIe 3.0 x16, which is assumed of a link between processors that has not been measured.
+pub const PCIE_BYTES_PER_SECOND: f64 = 12e9;
+
 /// The host and the devices, with an edge for each way that one copy can go.
 /// An edge holds its measured speed. Every device reaches the host.
 #[derive(Clone, Debug)]
@@ -198,6 +201,31 @@ impl Topology {
             bytes_per_second: out.bytes_per_second.min(back.bytes_per_second),
             latency: out.latency + back.latency,
         })
+    }
+
+    /// The speed of the route between two devices if no limit held it: as measured, or else a low guess.
+    pub fn unlimited_speed(&self, from: DeviceId, to: DeviceId) -> Limit {
+        self.measured(from, to).unwrap_or_else(|| {
+            let (bytes_per_second, microseconds) =
+                match (self.route(from, to), self.proximity(from, to)) {
+                    (Route::Direct, Proximity::Processor) => (100e9, 5),
+                    (Route::Direct, _) => (PCIE_BYTES_PER_SECOND, 10),
+                    (Route::Staged, _) => (PCIE_BYTES_PER_SECOND, 20),
+                };
+            Limit {
+                bytes_per_second,
+                latency: Duration::from_micros(microseconds),
+            }
+        })
+    }
+
+    /// What a large copy can be expected to reach. A limit outranks a guess, but cannot raise a measured speed.
+    pub fn bytes_per_second(&self, from: DeviceId, to: DeviceId) -> f64 {
+        let known = [self.limit(from, to), self.measured(from, to)];
+        (known.iter().flatten().map(|it| it.bytes_per_second))
+            .filter(|it| it.is_finite())
+            .reduce(f64::min)
+            .unwrap_or_else(|| self.unlimited_speed(from, to).bytes_per_second)
     }
 
     pub fn position(&self, device: DeviceId) -> &Position {
@@ -289,6 +317,28 @@ mod tests {
         for (direct, route) in [(15.0, Route::Direct), (2.0, Route::Staged)] {
             topology.set_measured(a.into(), b.into(), speed(direct));
             assert_eq!([topology.route(a, b), topology.route(b, a)], [route; 2]);
+        }
+    }
+
+    #[test]
+    fn a_limit_outranks_a_guess_but_never_raises_a_measured_speed() {
+        let (a, b) = (DeviceId(0), DeviceId(1));
+        for (limit, measured, expected) in [
+            (None, None, 12.0),
+            (Some(50.0), None, 50.0),
+            (Some(f64::INFINITY), None, 12.0),
+            (None, Some(20.0), 20.0),
+            (Some(5.0), Some(20.0), 5.0),
+            (Some(50.0), Some(20.0), 20.0),
+        ] {
+            let mut topology = Topology::new(LinkPolicy::Direct, &["gpu 0", "gpu 1"]);
+            if let Some(limit) = limit {
+                topology.set_limit(a, b, speed(limit));
+            }
+            if let Some(measured) = measured {
+                topology.set_measured(a.into(), b.into(), speed(measured));
+            }
+            assert_eq!(topology.bytes_per_second(a, b), expected * 1e9);
         }
     }
 

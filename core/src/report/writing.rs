@@ -5,8 +5,6 @@ use std::hash::{DefaultHasher, Hasher};
 use std::sync::Arc;
 use std::time::Duration;
 
-use troika_topology::{Proximity, Route};
-
 use super::advice::advise;
 use super::files::Format;
 use super::times::Times;
@@ -149,14 +147,7 @@ impl Machine {
     /// Roughly the bytes a second of the slowest link.
     fn traffic_speed(&self) -> f64 {
         let topology = &self.topology;
-        let speed = |(from, to)| {
-            let known = topology.limit(from, to).or(topology.measured(from, to));
-            let usual = match (topology.route(from, to), topology.proximity(from, to)) {
-                (Route::Direct, Proximity::Processor) => 500e9,
-                _ => 25e9,
-            };
-            known.map_or(usual, |it| it.bytes_per_second)
-        };
+        let speed = |(from, to)| topology.bytes_per_second(from, to);
         topology.pairs().map(speed).fold(f64::MAX, f64::min)
     }
 }

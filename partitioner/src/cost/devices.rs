@@ -1,9 +1,8 @@
 //! How fast the devices are, and the share of a grid that each should get.
 
-use troika_topology::DeviceId;
+use troika_topology::{DeviceId, PCIE_BYTES_PER_SECOND};
 
 use super::Speed;
-use super::links::PCIE_BYTES_PER_SECOND;
 
 /// The weight of one multiprocessor, until launches have been timed.
 const UNIT: u32 = 256;

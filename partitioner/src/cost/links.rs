@@ -1,7 +1,5 @@
 //! How long copies between devices take.
 
-use std::time::Duration;
-
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use troika_topology::{DeviceId, Limit, Proximity, Route, Topology};
@@ -10,9 +8,6 @@ use crate::Crossing;
 
 /// What a run costs besides its bytes: to plan, and as a row of a 2D copy.
 const SECONDS_PER_RUN: f64 = 250e-9;
-
-/// PCIe 3.0 x16, which is assumed of a link until it has been timed.
-pub(super) const PCIE_BYTES_PER_SECOND: f64 = 12e9;
 
 #[derive(Clone, Debug)]
 struct Link {
@@ -32,23 +27,13 @@ pub(crate) struct Links(FxHashMap<(DeviceId, DeviceId), Link>);
 
 impl Links {
     pub fn new(topology: &Topology) -> Self {
-        let link = |(from, to)| {
-            let (bytes_per_second, microseconds) =
-                match (topology.route(from, to), topology.proximity(from, to)) {
-                    (Route::Direct, Proximity::Processor) => (100e9, 5),
-                    (Route::Direct, _) => (PCIE_BYTES_PER_SECOND, 10),
-                    (Route::Staged, _) => (PCIE_BYTES_PER_SECOND, 20),
-                };
-            let usual = Limit {
-                bytes_per_second,
-                latency: Duration::from_micros(microseconds),
-            };
+        let link = |(from, to): (DeviceId, DeviceId)| {
             let in_one = |a, b| topology.proximity(a, b) == Proximity::Processor;
             let first = DeviceId::first(from.index()).find(|&it| in_one(it, from));
             let medium = (first.unwrap_or(from), topology.route(from, to));
             let link = Link {
                 medium: in_one(from, to).then_some(medium),
-                assumed: topology.measured(from, to).unwrap_or(usual),
+                assumed: topology.unlimited_speed(from, to),
                 timed: None,
                 stated: topology.limit(from, to),
             };

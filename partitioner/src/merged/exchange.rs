@@ -25,17 +25,15 @@ pub fn largest_parcel(topology: &Topology, from: DeviceId, to: DeviceId) -> u64 
     if from == to {
         return LARGEST_PARCEL;
     }
-    let speed = topology.limit(from, to).or(topology.measured(from, to));
-    match (
-        topology.route(from, to),
-        topology.proximity(from, to),
-        speed,
-    ) {
-        (Route::Direct, _, Some(speed)) => {
-            ((speed.bytes_per_second * SECONDS_SAVED) as u64).clamp(SMALL_PARCEL, LARGEST_PARCEL)
+    let is_unlimited = || topology.limit(from, to).is_none();
+    match (topology.route(from, to), topology.proximity(from, to)) {
+        // A GPU copies within its memory far faster than the topology guesses.
+        (Route::Direct, Proximity::Processor) if is_unlimited() => LARGEST_PARCEL,
+        (Route::Direct, _) => {
+            let carried = topology.bytes_per_second(from, to) * SECONDS_SAVED;
+            (carried as u64).clamp(SMALL_PARCEL, LARGEST_PARCEL)
         }
-        (Route::Direct, Proximity::Processor, None) => LARGEST_PARCEL,
-        _ => SMALL_PARCEL,
+        (Route::Staged, _) => SMALL_PARCEL,
     }
 }
 
