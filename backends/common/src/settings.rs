@@ -4,7 +4,8 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use troika_core::backend::ContextSetting;
 use troika_core::{Code, Result};
-use troika_kernel::limits::DEFAULT_PRINTF_BYTES;
+
+pub const DEFAULT_PRINTF_BYTES: u64 = 1 << 20;
 
 const FETCH_GRANULARITY: ContextSetting = ContextSetting::Limit(5);
 const PERSISTING_L2: ContextSetting = ContextSetting::Limit(6);

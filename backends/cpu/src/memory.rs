@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
+use troika_common::host;
 use troika_common::progress::Health;
 use troika_core::backend::{self, Copy, Fill, GRANULE, Mapped};
 use troika_core::{Code, Result, Rows};
@@ -41,7 +42,7 @@ impl Memory {
 impl backend::Memory for Memory {
     fn available(&self) -> Result<u64> {
         self.health.check()?;
-        Ok(meminfo("MemAvailable").unwrap_or_else(total_bytes))
+        Ok(host::available().unwrap_or_else(total_bytes))
     }
 
     fn allocate(&self, bytes: u64) -> Result<u64> {
@@ -110,13 +111,8 @@ pub(crate) fn total_bytes() -> u64 {
     // SAFETY: no pointers are passed.
     let [pages, page] =
         [libc::_SC_PHYS_PAGES, libc::_SC_PAGESIZE].map(|name| unsafe { libc::sysconf(name) });
-    pages.max(0) as u64 * page.max(0) as u64
-}
-
-fn meminfo(field: &str) -> Option<u64> {
-    let text = std::fs::read_to_string("/proc/meminfo").ok()?;
-    let line = text.lines().find(|line| line.starts_with(field))?;
-    Some(line.split_whitespace().nth(1)?.parse::<u64>().ok()? << 10)
+    let installed = pages.max(0) as u64 * page.max(0) as u64;
+    installed.min(host::container_limit().unwrap_or(u64::MAX))
 }
 
 fn row(rows: Rows, index: u64) -> *mut u8 {

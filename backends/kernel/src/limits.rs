@@ -1,8 +1,9 @@
 //! A context's limits for its kernels, with NVIDIA's defaults and rounding.
 
+pub use troika_common::settings::DEFAULT_PRINTF_BYTES;
+
 pub const DEFAULT_STACK_BYTES: u64 = 1 << 10;
 pub const DEFAULT_HEAP_BYTES: u64 = 8 << 20;
-pub const DEFAULT_PRINTF_BYTES: u64 = 1 << 20;
 
 /// `None` if that is more than a GPU allows.
 pub fn stack_bytes(wanted: u64) -> Option<u64> {
