@@ -198,10 +198,13 @@ impl Stream {
         self.closed.load(Ordering::Acquire)
     }
 
-    pub(crate) fn is_finished(&self) -> bool {
+    /// Asked under the lock of the context's list. Whoever has a stream may still issue to it, so
+    /// a merged device keeps its lane until only that list does.
+    pub(crate) fn is_finished(self: &Arc<Self>) -> bool {
         self.is_closed()
             && self.queue.has_drained()
-            && (self.merged.is_none() || self.is_idle() != Ok(false))
+            && (self.merged.is_none()
+                || Arc::strong_count(self) == 1 && self.is_idle() != Ok(false))
     }
 
     pub(crate) fn retire(&self) {

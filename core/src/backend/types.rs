@@ -208,6 +208,23 @@ pub struct Copy {
     pub to_pageable: bool,
 }
 
+impl Copy {
+    /// One run of bytes, neither end of which is pageable.
+    pub(crate) fn linear(from: u64, to: u64, bytes: u64) -> Self {
+        let [from, to] = [from, to].map(|start| Rows {
+            start,
+            pitch: bytes,
+        });
+        Self {
+            from,
+            to,
+            extent: Extent::linear(bytes),
+            from_pageable: false,
+            to_pageable: false,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Fill {
     pub to: Rows,

@@ -106,15 +106,6 @@ impl Executor {
 
     pub fn add_stream(
         &mut self,
-        stream: StreamId,
-        queue: &Arc<dyn Queue>,
-        context: &Arc<dyn Context>,
-    ) {
-        self.add_stream_on(DeviceId::HOME, stream, queue, context);
-    }
-
-    pub fn add_stream_on(
-        &mut self,
         device: DeviceId,
         stream: StreamId,
         queue: &Arc<dyn Queue>,
@@ -145,10 +136,6 @@ impl Executor {
 
     pub fn remove_stream(&mut self, stream: StreamId) {
         self.lanes.remove(&Lane::Program(stream));
-    }
-
-    pub fn has_stream(&self, stream: StreamId) -> bool {
-        self.lanes.contains_key(&Lane::Program(stream))
     }
 
     pub fn streams(&self) -> impl Iterator<Item = StreamId> {

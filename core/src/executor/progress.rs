@@ -1,4 +1,4 @@
-//! What is known to have finished, so that nobody asks a device twice.
+//! What is still in our lanes, and what is known to have finished, so that nobody asks a device twice.
 
 use std::sync::Arc;
 

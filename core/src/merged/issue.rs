@@ -2,19 +2,16 @@
 
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-use troika_partitioner::{
-    Extent, Footprint, Job, LaunchShape, ModuleCopy, Op, Part, Rows, VariableUse,
-};
+use troika_partitioner::{Footprint, Job, LaunchShape, ModuleCopy, Op, Part, VariableUse};
 use troika_topology::DeviceId;
 
-use super::choice::Sample;
 use super::combine::Combiner;
 use super::kernel::Request;
 use super::launch::Outcome;
 use super::memory::Needs;
 use super::plans::Placement;
-use super::rewritten::Rewritten;
+use super::rewritten::{Rewritten, append_blocks};
+use super::sample::Sample;
 use super::{Merged, State};
 use crate::backend::{Copy, Launch, Queue};
 use crate::executor::{HostEnds, Task};
@@ -199,15 +196,10 @@ impl Issuer<'_> {
     ) -> Result<()> {
         let whole = self.request.launch;
         let function = &*self.rewritten.functions[device.index()];
-        let layout = function.params();
-        let mut params: SmallVec<_> = self.request.params();
-        params.resize(layout.last().map_or(0, |last| last.end), 0);
+        let mut params = self.request.params();
+        append_blocks(&mut params, function, part.first_block, whole.shape.grid);
         let offsets = &self.equipment.offsets[device.index()];
         offsets.rebase(&mut params, &self.placement.split.pointer_offsets);
-        let appended = part.first_block.into_iter().chain(whole.shape.grid);
-        for (slot, value) in layout.iter().rev().zip(appended.rev()) {
-            params[slot.clone()].copy_from_slice(&value.to_ne_bytes());
-        }
         let launch = Launch {
             shape: LaunchShape {
                 grid: part.blocks,
@@ -243,14 +235,7 @@ impl Issuer<'_> {
         let shadow = self.equipment.variables[constant].shadow_region();
         let offset = self.equipment.offsets[device.index()].at(shadow.start());
         let from = shadow.shifted(offset.ok_or(Code::UNKNOWN)?).start();
-        let pitch = shadow.bytes();
         let to = self.equipment.copies[constant][device.index()];
-        queue.copy(&Copy {
-            from: Rows { start: from, pitch },
-            to: Rows { start: to, pitch },
-            extent: Extent::linear(pitch),
-            from_pageable: false,
-            to_pageable: false,
-        })
+        queue.copy(&Copy::linear(from, to, shadow.bytes()))
     }
 }

@@ -9,8 +9,8 @@ use troika_ptx::analysis::{Summary, summarize};
 use troika_ptx::{ir, rewrite};
 
 use super::Merged;
-use super::choice::{Likeness, Series, likeness};
 use super::lull::Lull;
+use super::model::{Likeness, Series, likeness};
 use super::plans::Plans;
 use super::rewritten::Rewritten;
 use super::workers::Workers;

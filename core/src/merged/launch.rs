@@ -6,12 +6,14 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 use troika_topology::DeviceId;
 
+use super::Merged;
 use super::arena::Arena;
-use super::choice::{Choice, Chooser, Sample, TOO_SMALL};
+use super::choice::{Choice, Chooser};
 use super::kernel::Request;
+use super::model::TOO_SMALL;
 use super::plans::Plans;
 use super::products::Cover;
-use super::{Merged, State};
+use super::sample::Sample;
 use crate::backend::{Launch, LaunchAttribute, Queue};
 use crate::stream::{Effect, Work};
 use crate::{Code, Function, Result, Stream};
@@ -176,13 +178,5 @@ impl Merged {
         timer.charge(&request.function.counters);
         request.function.counters.count_unsplit(reason);
         Ok(())
-    }
-}
-
-impl State {
-    /// Why nothing may leave home at this moment.
-    pub(super) fn obstacle(&mut self) -> Option<&'static str> {
-        let gate = "unfinished work may be waiting for the host or another stream";
-        self.home_only.or_else(|| self.is_gated().then_some(gate))
     }
 }

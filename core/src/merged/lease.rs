@@ -91,14 +91,9 @@ impl State {
         self.end_leases_if(|_, lease| lease.withdraw())
     }
 
-    /// The stream is destroyed and idle, so whoever still has a pass issues no work that touches memory.
+    /// Nobody has the stream any more, so nobody has a pass.
     pub(super) fn end_lease_of(&mut self, stream: StreamId) -> Result<()> {
-        self.end_leases_if(|owner, lease| {
-            if owner == stream {
-                lease.withdraw();
-            }
-            owner == stream
-        })
+        self.end_leases_if(|owner, _| owner == stream)
     }
 
     fn end_leases_if(&mut self, ends: impl Fn(StreamId, &Lease) -> bool) -> Result<()> {

@@ -11,10 +11,10 @@ use troika_partitioner::{
 use troika_topology::DeviceId;
 
 use super::arena::Arena;
-use super::choice::Series;
 use super::issue::Equipment;
 use super::kernel::Request;
 use super::memory::Needs;
+use super::model::Series;
 use crate::Module;
 use crate::backend::Launch;
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 use troika_ptx::{ir, rewrite};
 
 use super::workers::Workers;
@@ -87,6 +88,21 @@ impl Rewritten {
         Ok(!has_clusters
             && launch.threads_per_block() <= self.max_threads
             && launch.shared_bytes <= *max_shared)
+    }
+}
+
+/// Gives a rewritten kernel its last six parameters: its first block, and the whole grid.
+pub(super) fn append_blocks(
+    params: &mut SmallVec<[u8; 256]>,
+    function: &dyn backend::Function,
+    first_block: [u32; 3],
+    grid: [u32; 3],
+) {
+    let layout = function.params();
+    params.resize(layout.last().map_or(0, |last| last.end), 0);
+    let appended = first_block.into_iter().chain(grid);
+    for (slot, value) in layout.iter().rev().zip(appended.rev()) {
+        params[slot.clone()].copy_from_slice(&value.to_ne_bytes());
     }
 }
 

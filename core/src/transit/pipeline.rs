@@ -32,7 +32,7 @@ impl Lanes {
     fn new(stream: &Stream) -> Self {
         let context = &stream.context;
         let mut executor = Executor::new(&context.machine);
-        executor.add_stream_on(context.device, stream.id, &stream.queue, &context.native);
+        executor.add_stream(context.device, stream.id, &stream.queue, &context.native);
         let planner = PeerPlanner::new(stream.id, context.device);
         Self { planner, executor }
     }

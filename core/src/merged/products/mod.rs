@@ -17,9 +17,9 @@ pub(super) use self::cover::Cover;
 use self::plans::{PlanBook, Plans};
 use self::workspace::Workspaces;
 use super::Merged;
-use super::choice::Sample;
 use super::launch::Outcome;
 use super::memory::Needs;
+use super::sample::Sample;
 use crate::backend::Queue;
 use crate::blas::Library;
 use crate::report::KernelCounters;
@@ -144,7 +144,7 @@ impl Merged {
             let seconds = Habit::default().whole_seconds(devices, &gemm.workload(true));
             seconds > 20.0 * devices.overhead()
         };
-        (self.policy == MergePolicy::Always || is_large())
+        (self.workers.machine.merge == Some(MergePolicy::Always) || is_large())
             && self
                 .lock()
                 .is_ok_and(|mut state| state.obstacle().is_none())

@@ -13,8 +13,8 @@ use troika_topology::DeviceId;
 use super::Request;
 use crate::blas::Method;
 use crate::merged::Merged;
-use crate::merged::choice::{Likeness, Series, likeness};
 use crate::merged::memory::Needs;
+use crate::merged::model::{Likeness, Series, likeness};
 
 /// A step of training has a few hundred products. A program with more plans some of them again.
 const PLANS_KEPT: RangeInclusive<usize> = 1024..=8192;

@@ -9,6 +9,7 @@ use super::buffers::Buffer;
 use super::snapshot::Snapshot;
 use super::subject::{PartKernel, Subject};
 use crate::backend::{Copy, Fill, Launch, Queue};
+use crate::merged::rewritten::append_blocks;
 use crate::report::Origin;
 use crate::stream::{Effect, Work};
 use crate::{Code, Extent, Function, Result, Rows, Stream};
@@ -169,14 +170,15 @@ impl<'a> Trial<'a> {
         for (original, own) in &variables {
             copy(queue, *original, own.address, own.bytes)?;
         }
-        let (whole, layout) = (self.plain_launch(), kernel.function.params());
-        let mut params = whole.params.to_vec();
-        params.resize(layout.last().map_or(0, |last| last.end), 0);
+        let whole = self.plain_launch();
+        let mut params = whole.params.into();
         for blocks in boxes {
-            let appended = blocks.first.into_iter().chain(whole.shape.grid);
-            for (slot, value) in layout.iter().rev().zip(appended.rev()) {
-                params[slot.clone()].copy_from_slice(&value.to_ne_bytes());
-            }
+            append_blocks(
+                &mut params,
+                &*kernel.function,
+                blocks.first,
+                whole.shape.grid,
+            );
             let shape = LaunchShape {
                 grid: blocks.count,
                 ..whole.shape
@@ -197,17 +199,7 @@ impl<'a> Trial<'a> {
 }
 
 fn copy(queue: &dyn Queue, from: u64, to: u64, bytes: u64) -> Result<()> {
-    let [from, to] = [from, to].map(|start| Rows {
-        start,
-        pitch: bytes,
-    });
-    queue.copy(&Copy {
-        from,
-        to,
-        extent: Extent::linear(bytes),
-        from_pageable: false,
-        to_pageable: false,
-    })
+    queue.copy(&Copy::linear(from, to, bytes))
 }
 
 fn zero(queue: &dyn Queue, range: &Range<u64>) -> Result<()> {
