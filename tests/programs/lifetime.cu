@@ -27,28 +27,8 @@ int unload() {
     return 0;
 }
 
-// The threads start their devices' contexts at once, too.
-int crowd() {
-    on_threads(16, [](int thread) {
-        for (int round = 0; round < 4; round++) {
-            OK(cudaSetDevice((thread + round) % device_count()));
-            Buffer<> a(1000 + 300 * thread), b(a.model.size());
-            Stream first, second;
-            Event updated;
-            launch_update(a, round, first);
-            OK(cudaEventRecord(updated, first));
-            OK(cudaStreamWaitEvent(second, updated));
-            launch_mirror(a, b, second);
-            OK(cudaStreamSynchronize(second));
-            EXPECT_MODEL(b);
-        }
-    });
-    return 0;
-}
-
 int run(const std::string& how) {
     if (how == "unload") return unload();
-    if (how == "crowd") return crowd();
     auto& data = *new Buffer<>(1024);
     launch_update(data, 1);
     if (how == "fork") {

@@ -55,6 +55,7 @@ programs! {
     VERIFY = "verify" from "tests/programs/verify.cu";
     PLACEMENT = "placement" from "tests/programs/placement.cu";
     LIFETIME = "lifetime" from "tests/programs/lifetime.cu";
+    ORDERING = "ordering" from "tests/programs/ordering.cu" with ["-Xcompiler=-O1"];
     ENDURANCE = "endurance" from "benches/endurance.cu";
     OBSERVED = "observed" from "tests/programs/observed.cu";
     SERVICES = "services" from "tests/programs/services.cpp";
@@ -102,6 +103,7 @@ pub const ONLY_CUDA_13: &[Program] = &[
     COPIES,
     POOLED,
     LAUNCHING,
+    ORDERING,
     SUITE,
     OVERHEADS,
 ];

@@ -1,9 +1,27 @@
 //! The order of work between queues and threads.
 
-use troika_tests::programs::{COPIES, MERGED};
-use troika_tests::{Nvcc, Setup, Target};
+use troika_tests::programs::{COPIES, MERGED, ORDERING};
+use troika_tests::{Link, Nvcc, Setup, Target, test_on};
+
+mod threads_and_polling_kernels {
+    super::test_on!(@gpu threads_and_polling_kernels);
+    super::test_on!(@each threads_and_polling_kernels: on_cpu_2 Cpu(2));
+}
 
 const DELAYED: &[(&str, &str)] = &[("TROIKA_DELAY", "1")];
+
+fn threads_and_polling_kernels(target: Target) {
+    let Some(build) = ORDERING.build(Nvcc::V13) else {
+        return;
+    };
+    for setup in Setup::both_modes(target).flat_map(Setup::both_links) {
+        let results = setup.run_cases(&build);
+        if setup.merge.is_some() && results.has_passed("sixteen_threads_share_the_primary_contexts")
+        {
+            assert!(results.outcome.report().kernel("mirror").split_launches > 0);
+        }
+    }
+}
 
 #[test]
 fn split_launches_keep_their_order_under_delays() {
@@ -32,7 +50,7 @@ fn copies_keep_their_order_under_delays() {
     };
     let setup = Setup {
         variables: DELAYED,
-        link: Some(troika_tests::Link::Staged),
+        link: Some(Link::Staged),
         ..Setup::explicit(Target::Cpu(2))
     };
     let cases = [

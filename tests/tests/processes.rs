@@ -1,4 +1,4 @@
-//! Troika among a process's forks, signals, threads and exits.
+//! Troika among a process's forks, signals and exits.
 
 use std::os::unix::process::ExitStatusExt;
 
@@ -8,7 +8,6 @@ use troika_tests::{Nvcc, Setup, Target, test_on};
 test_on!(merging:
     a_process_goes_on_after_a_fork_its_own_signals_and_unloading,
     a_process_ends_though_a_kernel_never_would,
-    sixteen_threads_work_at_once,
     the_long_runs_check_their_results,
 );
 
@@ -37,10 +36,6 @@ fn a_process_ends_though_a_kernel_never_would(target: Target) {
     expect_ending(target, "exit", (Some(7), None));
     expect_ending(target, "exit_aside", (Some(7), None));
     expect_ending(target, "interrupt", (None, Some(2)));
-}
-
-fn sixteen_threads_work_at_once(target: Target) {
-    expect_ending(target, "crowd", (Some(0), None));
 }
 
 fn the_long_runs_check_their_results(target: Target) {
