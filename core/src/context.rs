@@ -196,6 +196,8 @@ impl Context {
         }
         self.machine.open_anchor(self.device)?;
         self.native.activate()?;
+        // Or a merged device that is still starting would not be told to stay home.
+        let _one_at_a_time = self.machine.activating.lock();
         let others = self.machine.enlist(self);
         for other in &others {
             (self.machine)

@@ -37,6 +37,8 @@ pub(crate) struct Machine {
     pub counters: Counters,
     pub transit: Transit,
     contexts: Mutex<Vec<Weak<Context>>>,
+    /// Held from when a context is listed until it is active, so that the next one finds it so.
+    pub activating: Mutex<()>,
 }
 
 impl Machine {
@@ -74,6 +76,7 @@ impl Machine {
             pools: Pools::default(),
             transit: Transit::default(),
             contexts: Mutex::default(),
+            activating: Mutex::default(),
         }
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use parking_lot::Mutex;
-use troika_partitioner::{Lane, PeerPlanner, Transfer};
+use troika_partitioner::{Lane, PeerPlanner, Point, Transfer};
 use troika_topology::Route;
 
 use super::staging::Tenant;
@@ -26,6 +26,8 @@ pub(crate) struct PeerPipeline {
 struct Lanes {
     planner: PeerPlanner,
     executor: Executor,
+    /// Where its last staged copy ends.
+    end: Option<Point>,
 }
 
 impl Lanes {
@@ -34,7 +36,11 @@ impl Lanes {
         let mut executor = Executor::new(&context.machine);
         executor.add_stream(context.device, stream.id, &stream.queue, &context.native);
         let planner = PeerPlanner::new(stream.id, context.device);
-        Self { planner, executor }
+        Self {
+            planner,
+            executor,
+            end: None,
+        }
     }
 }
 
@@ -95,7 +101,11 @@ impl Stream {
 
     fn stage(
         &self,
-        Lanes { planner, executor }: &mut Lanes,
+        Lanes {
+            planner,
+            executor,
+            end,
+        }: &mut Lanes,
         tenant: &Tenant,
         copies: &[Transfer],
         from: &Context,
@@ -119,8 +129,10 @@ impl Stream {
             }
         }
         let mut run = |executor: &mut Executor| {
-            let (batch, end) = planner.copy(&machine.topology, copies);
-            executor.run_through(&batch, ring).map(|()| end)
+            let (batch, new_end) = planner.copy(&machine.topology, copies);
+            executor.run_through(&batch, ring)?;
+            *end = new_end.or(*end);
+            Ok(new_end)
         };
         if lease.is_some() {
             if let Some(end) = run(executor)? {
@@ -145,8 +157,15 @@ impl Stream {
 
     /// Lets go of what the stream holds in `peer`, which is being reset.
     pub(crate) fn forget_peer(&self, peer: &Context) {
-        let mut pipeline = self.peer_pipeline.lock();
-        pipeline.take_if(|pipeline| pipeline.single.executor.uses(&peer.native));
+        let uses_peer = |it: &mut PeerPipeline| it.single.executor.uses(&peer.native);
+        let Some(mut pipeline) = self.peer_pipeline.lock().take_if(uses_peer) else {
+            return;
+        };
+        // Another thread may have issued a copy since the reset waited. Its ring and the lanes that
+        // it has borrowed are free for others once the pipeline is dropped.
+        let Lanes { executor, end, .. } = &mut pipeline.staged;
+        // A fault is reported by the stream's own calls.
+        let _ = end.map(|end| executor.event_at(end)?.synchronize());
     }
 }
 
