@@ -229,8 +229,7 @@ impl Context {
         }
         // A fault is no obstacle: this is how a program gets rid of one.
         let _ = self.wait_for_users();
-        // What the program has mapped itself outlives the context, and keeps its contents.
-        let _ = self.merged().map(|merged| merged.replicate(&[]));
+        self.gather_mappings();
         self.free_everything();
         self.machine.counters.read_times();
         self.machine.counters.stop_clocks();

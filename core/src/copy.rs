@@ -143,19 +143,20 @@ impl Stream {
                 if !contexts.iter().any(|c| Arc::ptr_eq(c, &self.context)) {
                     contexts.push(Arc::clone(&self.context));
                 }
-                self.serialized(&contexts, issue)
+                (self.serialized(&contexts, issue)).inspect_err(|_| self.finish_pieces())
             }
             _ if blocks => {
                 self.check_not_capturing()?;
                 let copied = issue().and_then(|()| self.synchronize());
-                copied.inspect_err(|_| self.finish_with_host_memory())
+                copied.inspect_err(|_| self.finish_pieces())
             }
             _ => issue(),
         }
     }
 
-    /// Waits for the pieces of a copy that failed half way, since the program may now free its buffer.
-    fn finish_with_host_memory(&self) {
+    /// Waits for the pieces of a copy that failed half way. The program may now free its buffer, or
+    /// use the target in any stream.
+    fn finish_pieces(&self) {
         if self.queue.is_capturing() {
             return;
         }

@@ -50,10 +50,19 @@ impl Heap {
         })
     }
 
-    /// Says whose kernels may use the heap's memory, now and later.
-    pub fn allow(&mut self, users: DeviceSet) -> Result<()> {
-        self.users = users;
-        (self.layout.memories()).try_for_each(|mapping| mapping.allow(users))
+    /// Lets the kernels of `device` use the heap's memory, now and later. An error changes nothing.
+    pub fn allow(&mut self, device: DeviceId) -> Result<()> {
+        if self.users.has(device) {
+            return Ok(());
+        }
+        self.users = self.users.with(device, true);
+        let allowed = (self.layout.memories()).try_for_each(|mapping| mapping.allow(self.users));
+        allowed.inspect_err(|_| self.forbid(device))
+    }
+
+    pub fn forbid(&mut self, device: DeviceId) {
+        self.users = self.users.with(device, false);
+        (self.layout.memories()).for_each(|mapping| mapping.forbid(device));
     }
 
     /// The gap is mapped too, free of charge: kernels that read a little past

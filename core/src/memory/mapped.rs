@@ -10,7 +10,7 @@ use super::{Allocation, DeviceSet, Mapping, MemoryKind, Segment, Source};
 use crate::backend::{self, GRANULE, Handle, Mapped};
 use crate::machine::Machine;
 use crate::merged::Guest;
-use crate::{Code, Context, Device, Result, Runtime};
+use crate::{Code, Context, Device, Result, Runtime, notice};
 
 /// What `cuMemCreate` makes. Its mappings keep it alive.
 pub struct PhysicalMemory {
@@ -108,8 +108,25 @@ impl Machine {
             let guests: Vec<_> = (self.reservations.by_start.lock().iter())
                 .map(|(&start, reservation)| reservation.as_guest(start, &except))
                 .collect();
-            // Only a fault stops it, and other calls report that.
+            // A failure is kept as the merged device's fault, which its next call reports.
             let _ = merged.replicate(&guests);
+        }
+    }
+}
+
+impl Context {
+    /// What the program has mapped itself outlives the context, and keeps its contents. The reset
+    /// that calls this clears any fault, so no later call could report a failure.
+    pub(crate) fn gather_mappings(&self) {
+        let Some(Err(cause)) = self.merged().map(|merged| merged.replicate(&[])) else {
+            return;
+        };
+        let reservations = self.machine.reservations.by_start.lock();
+        if reservations.values().any(|it| !it.pieces.is_empty()) {
+            notice(&format!(
+                "memory from cuMemCreate may lack what other devices wrote to it, since its context has failed ({cause}).\n\
+                 Write it again before reading it."
+            ));
         }
     }
 }
@@ -209,10 +226,11 @@ impl Device {
         Code::INVALID_VALUE.unless(matches!(flags, 0 | 1 | 3))?;
         self.machine.reservations.with(&range, |reservation| {
             reservation.tiling(&range)?;
+            let mut owners =
+                (reservation.pieces.range(range.clone())).map(|it| it.1.mapping.segment.owner);
+            let is_possible = |owner| owner == self.id || self.machine.can_access(self.id, owner);
+            Code::INVALID_DEVICE.unless(owners.all(is_possible))?;
             for (_, piece) in reservation.pieces.range_mut(range.clone()) {
-                let owner = piece.mapping.segment.owner;
-                Code::INVALID_DEVICE
-                    .unless(owner == self.id || self.machine.can_access(self.id, owner))?;
                 piece
                     .mapping
                     .allow(piece.mapping.users().with(self.id, flags != 0))?;

@@ -269,9 +269,9 @@ impl Context {
 
     pub(crate) fn free_everything(self: &Arc<Self>) {
         let mut owned = self.machine.allocations.all();
-        let ends_with_it = |allocation: &Allocation| match allocation.source {
+        let ends_with_it = |allocation: &Allocation| match &allocation.source {
             Source::Context => true,
-            Source::Pool(_) => !self.machine.pools_have_heaps(self.device),
+            Source::Pool(pool) => pool.is_scratch() || !self.machine.pools_have_heaps(self.device),
             Source::Mapped => false,
         };
         owned.retain(|allocation| {

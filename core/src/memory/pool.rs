@@ -138,15 +138,15 @@ impl Pool {
             return Code::INVALID_DEVICE.unless(open);
         }
         Code::INVALID_DEVICE.unless(machine.can_access(device.id, *owner))?;
-        let users = {
-            let mut state = self.state.lock();
-            state.users = state.users.with(device.id, open);
-            state.users
-        };
-        self.heap
-            .lock()
-            .as_mut()
-            .map_or(Ok(()), |heap| heap.allow(users))
+        let mut heap = self.heap.lock();
+        match &mut *heap {
+            Some(heap) if open => heap.allow(device.id)?,
+            Some(heap) => heap.forbid(device.id),
+            None => {}
+        }
+        let users = &mut self.state.lock().users;
+        *users = users.with(device.id, open);
+        Ok(())
     }
 
     pub fn threshold(&self) -> u64 {

@@ -173,7 +173,7 @@ impl Stream {
         Ok(())
     }
 
-    /// Memory of the stream's own device for the runtime's use, to be given to [`Self::free`].
+    /// Memory of the stream's own device for the runtime's use, to be given to [`Self::free_scratch`].
     pub(crate) fn scratch(&self, bytes: u64) -> Result<Arc<Allocation>> {
         let machine = &self.context.machine;
         let pool = machine.pools.in_role(&self.context, Role::Scratch);
@@ -188,5 +188,10 @@ impl Stream {
             .allocations
             .containing(start)
             .ok_or(Code::UNKNOWN.into())
+    }
+
+    /// The work that used it is right either way. If this fails, it goes with the context.
+    pub(crate) fn free_scratch(&self, scratch: &Allocation) {
+        let _ = self.free(scratch);
     }
 }

@@ -93,7 +93,8 @@ impl Stream {
         });
         let filled = self.fill(&Fill { to: here, ..*fill }, Wait::No);
         let sent = filled.and_then(|()| self.copy(from, to, fill.extent, wait));
-        sent.and(self.free(&pattern)).map(|()| true)
+        self.free_scratch(&pattern);
+        sent.map(|()| true)
     }
 
     /// Waits, after a synchronous call, if the program has asked that of memory that it used.

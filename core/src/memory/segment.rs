@@ -67,6 +67,8 @@ impl Backing for Fixed {
 struct SegmentState {
     backing: Box<dyn Backing>,
     in_host: bool,
+    /// A move failed half way, and took its contents or the access to them.
+    is_lost: bool,
     /// By start: the end, the offset into the segment, and whose kernels may use it.
     mappings: BTreeMap<u64, (u64, u64, DeviceSet)>,
 }
@@ -93,6 +95,7 @@ impl Segment {
         let state = SegmentState {
             backing,
             in_host,
+            is_lost: false,
             mappings: BTreeMap::new(),
         };
         Ok(Arc::new(Self {
@@ -111,6 +114,7 @@ impl Segment {
         let state = SegmentState {
             backing: Box::new(Fixed { _charge }),
             in_host: machine.allocates_in_host(owner),
+            is_lost: false,
             mappings: BTreeMap::new(),
         };
         Ok(Arc::new(Self {
@@ -156,7 +160,8 @@ impl Segment {
         self.machine.reaches(device, self.owner) || self.state.lock().in_host
     }
 
-    /// The caller holds all work back, and has waited for what was queued.
+    /// The caller holds all work back, and has waited for what was queued. An error leaves it as it
+    /// was, unless it then [is lost](Self::is_lost).
     pub fn move_to_host(&self) -> Result<()> {
         let mut state = self.state.lock();
         if state.in_host {
@@ -167,10 +172,18 @@ impl Segment {
             .iter()
             .map(|(&start, &(end, offset, _))| (start..end, offset));
         let mappings: Vec<_> = mappings.collect();
-        state.backing.move_to_host(&mappings)?;
+        if let Err(error) = state.backing.move_to_host(&mappings) {
+            state.is_lost |= error.code == Code::UNKNOWN;
+            return Err(error);
+        }
         state.in_host = true;
-        (state.mappings.iter())
-            .try_for_each(|(&start, &(end, _, users))| self.grant(&state, start..end, users))
+        let granted = (state.mappings.iter())
+            .try_for_each(|(&start, &(end, _, users))| self.grant(&state, start..end, users));
+        granted.inspect_err(|_| state.is_lost = true)
+    }
+
+    pub fn is_lost(&self) -> bool {
+        self.state.lock().is_lost
     }
 
     fn grant(&self, state: &SegmentState, range: Range<u64>, users: DeviceSet) -> Result<()> {
@@ -211,6 +224,7 @@ impl Mapping {
             .map_or(DeviceSet::default(), |mapping| mapping.2)
     }
 
+    /// An error changes nothing.
     pub fn allow(&self, users: DeviceSet) -> Result<()> {
         let Segment { machine, owner, .. } = &*self.segment;
         let mut state = self.segment.state.lock();
@@ -232,6 +246,17 @@ impl Mapping {
                 .fetch_or(DeviceSet::only(user).with(*owner, true).0, Relaxed);
         }
         Ok(())
+    }
+
+    /// Takes access away, which cannot fail: what a back end leaves of it, no correct program uses.
+    pub fn forbid(&self, device: DeviceId) {
+        let mut state = self.segment.state.lock();
+        let listed = state.mappings.get_mut(&self.range.start);
+        if let Some((_, _, users)) = listed.filter(|_| self.is_mapped.load(Relaxed)) {
+            *users = users.with(device, false);
+            let users = *users;
+            let _ = self.segment.grant(&state, self.range.clone(), users);
+        }
     }
 
     /// Whether it is still on its device, though a user has no path to it there.

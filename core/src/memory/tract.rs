@@ -76,6 +76,13 @@ pub(crate) struct Stock {
     keepers: Mutex<BTreeMap<DeviceId, Arc<dyn backend::Context>>>,
 }
 
+impl Drop for Stock {
+    /// Those of a keeper are left, since no reset frees them.
+    fn drop(&mut self) {
+        self.entries.get_mut().spare.drain(..).for_each(Entry::free);
+    }
+}
+
 /// It must be idle when it is dropped.
 pub(crate) struct Tract {
     machine: Arc<Machine>,

@@ -33,10 +33,12 @@ impl Stream {
             return self.launch_unseen(function, launch, named);
         };
         let reach = self.reach_of(kernel, launch);
+        let polls = kernel.summary.may_poll() && self.touches_shared_memory(&reach);
+        let end = polls.then(|| self.context.native.create_event(NO_TIMING));
+        let end = end.transpose()?;
         self.launch_analysed(function, launch, (kernel, &reach), named)?;
-        if kernel.summary.may_poll() && self.touches_shared_memory(&reach) {
-            let end = self.context.native.create_event(NO_TIMING)?;
-            self.queue.record(&*end)?;
+        if let Some(end) = end {
+            (self.queue.record(&*end)).map_err(|error| self.context.fail(error))?;
             *self.poller.lock() = Some(end);
         }
         Ok(())

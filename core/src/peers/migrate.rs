@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use parking_lot::RwLockWriteGuard;
 
-use crate::Result;
 use crate::error::notice;
 use crate::machine::Machine;
 use crate::memory::Mapping;
+use crate::{Error, Result};
 
 const POLL: Duration = Duration::from_micros(100);
 const LONGEST_HOLD: Duration = Duration::from_secs(1);
@@ -30,21 +30,32 @@ pub(super) fn move_to_host(machine: &Machine, name: &str, mappings: &[Arc<Mappin
         }
         Ok(())
     })?;
-    mappings
-        .iter()
-        .try_for_each(|mapping| mapping.segment.move_to_host())?;
-    if mappings
-        .iter()
-        .map(|mapping| mapping.segment.bytes)
-        .sum::<u64>()
-        >= WORTH_A_NOTICE
-    {
+    let segments = mappings.iter().map(|mapping| &mapping.segment);
+    for segment in segments.clone() {
+        match segment.move_to_host() {
+            Err(cause) if segment.is_lost() => return Err(fail_all(machine, name, &cause)),
+            moved => moved?,
+        }
+    }
+    if segments.map(|segment| segment.bytes).sum::<u64>() >= WORTH_A_NOTICE {
         notice(&format!(
             "`{name}` may share memory with a peer over a staged link, so that memory has moved to the host.\n\
              Kernels will be slower on it. To avoid that, use peer copies and leave peer access off."
         ));
     }
     Ok(())
+}
+
+/// Any context may go on to use the memory, if only in a copy.
+fn fail_all(machine: &Machine, name: &str, cause: &Error) -> Error {
+    let error = cause.code.because(format!(
+        "memory that `{name}` shares with a peer was lost on its way to the host ({cause}).\n\
+         Free some of the host's memory, or use peer copies and leave peer access off."
+    ));
+    for context in machine.active_contexts() {
+        context.fail(error.clone());
+    }
+    error
 }
 
 /// Holds new work back and waits for the old. It lets go now and then, since the old may be

@@ -40,24 +40,36 @@ impl Context {
             peers.push(Arc::clone(peer));
         }
         peer.admit(self);
-        peer.update_users()
+        let allowed = (peer.heap.lock().as_mut()).map_or(Ok(()), |heap| heap.allow(self.device));
+        allowed.inspect_err(|_| {
+            // The first error is the one to report.
+            let _ = self.tell_hardware(peer, false);
+            self.leave(peer);
+        })
     }
 
     pub fn disable_peer_access(&self, peer: &Arc<Self>) -> Result<()> {
-        let is_peer = |known: &Arc<Self>| Arc::ptr_eq(known, peer);
-        Code::PEER_ACCESS_NOT_ENABLED.unless(self.peers.lock().iter().any(is_peer))?;
+        let is_enabled = self.peers.lock().iter().any(|it| Arc::ptr_eq(it, peer));
+        Code::PEER_ACCESS_NOT_ENABLED.unless(is_enabled)?;
         // Kernels that were launched with access keep it. A fault is reported by other calls.
         let _ = self.wait_for_work();
         self.tell_hardware(peer, false)?;
-        self.peers.lock().retain(|known| !is_peer(known));
-        peer.update_users()
+        self.leave(peer);
+        Ok(())
     }
 
     pub(crate) fn disable_all_peer_access(&self) {
         let peers = std::mem::take(&mut *self.peers.lock());
-        for peer in peers {
-            // Taking access away needs nothing that can run out.
-            let _ = peer.update_users();
+        peers.iter().for_each(|peer| self.leave(peer));
+    }
+
+    /// Its device keeps access to the peer's memory while another of its contexts has that.
+    fn leave(&self, peer: &Arc<Self>) {
+        self.peers.lock().retain(|known| !Arc::ptr_eq(known, peer));
+        if let Some(heap) = &mut *peer.heap.lock()
+            && !peer.users().has(self.device)
+        {
+            heap.forbid(self.device);
         }
     }
 
@@ -89,11 +101,5 @@ impl Context {
         others.fold(DeviceSet::only(self.device), |users, other| {
             users.with(other.device, true)
         })
-    }
-
-    fn update_users(&self) -> Result<()> {
-        let mut heap = self.heap.lock();
-        heap.as_mut()
-            .map_or(Ok(()), |heap| heap.allow(self.users()))
     }
 }

@@ -39,10 +39,8 @@ impl Stream {
         } else {
             Ok(())
         };
-        let freed = placed
-            .iter()
-            .try_for_each(|replica| self.free(&replica.buffer));
-        ran.and(freed).map(|()| has_room)
+        placed.iter().for_each(|it| self.free_scratch(&it.buffer));
+        ran.map(|()| has_room)
     }
 
     /// The offset is whole granules, so that a kernel's tests of alignment come out the same.
@@ -82,7 +80,9 @@ impl Stream {
         )?;
         for replica in replicas {
             for &region in &replica.plan.writes {
-                self.copy_region(region.shifted(replica.offset), region)?;
+                // The kernel will run, so the launch can be neither undone nor made again.
+                (self.copy_region(region.shifted(replica.offset), region))
+                    .map_err(|error| self.context.fail(error))?;
             }
         }
         Ok(())

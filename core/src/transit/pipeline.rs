@@ -7,8 +7,9 @@ use parking_lot::Mutex;
 use troika_partitioner::{Lane, PeerPlanner, Point, Transfer};
 use troika_topology::Route;
 
+use super::Signal;
 use super::staging::Tenant;
-use crate::backend::Trigger;
+use crate::backend::{Queue, Trigger};
 use crate::executor::{Executor, HostEnds, OwnWork};
 use crate::memory::Offsets;
 use crate::{Context, Result, Stream};
@@ -94,7 +95,8 @@ impl Stream {
             }
             _ => {
                 let (batch, _) = single.planner.copy(&machine.topology, copies);
-                single.executor.run_copies(&batch, host)
+                let result = single.executor.run_copies(&batch, host);
+                result.inspect_err(|_| self.take_in(single.executor.own_queues().map(|it| it.1)))
             }
         }
     }
@@ -130,7 +132,8 @@ impl Stream {
         }
         let mut run = |executor: &mut Executor| {
             let (batch, new_end) = planner.copy(&machine.topology, copies);
-            executor.run_through(&batch, ring)?;
+            let result = executor.run_through(&batch, ring);
+            result.inspect_err(|_| self.take_in(queues[1..].iter()))?;
             *end = new_end.or(*end);
             Ok(new_end)
         };
@@ -153,6 +156,14 @@ impl Stream {
             result = result.and(queue.notify(Trigger::new(move || drop(turn))));
         }
         result
+    }
+
+    /// Puts what `queues` got of a copy that failed half way before the stream's later work.
+    fn take_in<'a>(&self, mut queues: impl Iterator<Item = &'a Arc<dyn Queue>>) {
+        let held = queues.try_for_each(|queue| Signal::after(&**queue)?.hold(&*self.queue));
+        if let Err(error) = held {
+            self.context.fail(error);
+        }
     }
 
     /// Lets go of what the stream holds in `peer`, which is being reset.

@@ -13,7 +13,7 @@ use crate::simulator::{Device, Paging, World};
 
 const ROOMY: u64 = 1 << 30;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Setup {
     /// The multiprocessors and the memory of each device.
     devices: Vec<(u32, u64)>,
@@ -21,16 +21,36 @@ pub struct Setup {
     links: Vec<(u8, u8)>,
     /// So low that some generated launches count as long.
     speed: f64,
-    merge: Option<MergePolicy>,
+    pub merge: Option<MergePolicy>,
     is_checked: bool,
-    verifies: bool,
-    paging: Paging,
+    pub verifies: bool,
+    pub paging: Paging,
     /// For the order in which queues run.
     seed: u64,
     eagerness: u32,
 }
 
 impl Setup {
+    /// Equal devices in explicit mode, whose work runs only once something waits for it.
+    pub fn explicit(count: u8, is_direct: bool, paging: Paging, seed: u64) -> Self {
+        Self {
+            devices: vec![(2, ROOMY); count.into()],
+            links: pairs(count).filter(|_| is_direct).collect(),
+            speed: 1e7,
+            merge: None,
+            is_checked: false,
+            verifies: false,
+            paging,
+            seed,
+            eagerness: 0,
+        }
+    }
+
+    pub fn with_memory(mut self, bytes: u64) -> Self {
+        self.devices.iter_mut().for_each(|it| it.1 = bytes);
+        self
+    }
+
     /// One device, in explicit mode.
     pub fn single(random: &mut Rng) -> Self {
         Self {
@@ -51,10 +71,11 @@ impl Setup {
             (multiprocessors, memory.map_or(ROOMY, share) + spare)
         };
         let devices = (0..count).map(&mut device).collect();
-        let pairs = (0..count).flat_map(|b| (0..b).map(move |a| (a, b)));
         Self {
             devices,
-            links: pairs.filter(|_| random.u32(..4) < direct_in_four).collect(),
+            links: pairs(count)
+                .filter(|_| random.u32(..4) < direct_in_four)
+                .collect(),
             speed: pick(random, &[1e5, 1e6, 1e7]),
             merge: Some([MergePolicy::Always, MergePolicy::Auto][usize::from(one_in(random, 4))]),
             // The checked mode adds work, and with it edges that could hide a missing one.
@@ -91,6 +112,9 @@ impl Setup {
 
     pub fn open(&self) -> (Runtime, Arc<World>) {
         let world = World::new(self.seed, self.eagerness, self.paging);
+        if self.merge.is_none() {
+            world.allow_peer_pointers();
+        }
         let devices = self
             .devices
             .iter()
@@ -108,6 +132,10 @@ impl Setup {
         };
         (Runtime::new(devices.collect(), topology, &settings), world)
     }
+}
+
+fn pairs(count: u8) -> impl Iterator<Item = (u8, u8)> {
+    (0..count).flat_map(|b| (0..b).map(move |a| (a, b)))
 }
 
 /// The most device memory that a program holds at once.

@@ -140,7 +140,9 @@ impl Issuer<'_> {
         let work = Work::Touches(&cut.split.parts[0].footprint);
         let on_home =
             |queue: &dyn Queue| Cover::over(stream, || self.issue_part(DeviceId::HOME, queue));
-        stream.submit(work, on_home).map(|()| Outcome::Split)
+        // The other parts will run, so the product can be neither undone nor made again.
+        (stream.submit(work, on_home)).map_err(|error| stream.context.fail(error))?;
+        Ok(Outcome::Split)
     }
 
     fn issue_part(&mut self, device: DeviceId, queue: &dyn Queue) -> Result<()> {

@@ -113,16 +113,18 @@ impl Merged {
         if let declined @ Outcome::Whole(_) = issue()? {
             return Ok(declined);
         }
-        parts.take(stream, &buffers)?;
+        // From here on the launch can be neither undone nor made again.
+        let stuck = |error| context.fail(error);
+        parts.take(stream, &buffers).map_err(stuck)?;
 
         let mut trial = Trial::new(stream, (function, launch), subject, &buffers, before);
         trial.note_changes(parts);
-        trial.run(Run::Whole, whole)?;
+        trial.run(Run::Whole, whole).map_err(stuck)?;
         let unequal = parts.unequal(whole, &buffers);
         let verdict = if unequal.is_empty() {
             Ok(Verdict::Equal)
         } else {
-            trial.keep(&unequal)?;
+            trial.keep(&unequal).map_err(stuck)?;
             trial.note_changes(whole);
             let shared = &shared_in_originals(job);
             let case = Case {
@@ -134,7 +136,7 @@ impl Merged {
             };
             case.judge(&mut trial, spare)
         };
-        trial.finish(whole)?;
+        trial.finish(whole).map_err(stuck)?;
         match verdict {
             Ok(verdict) => function.counters.count_verdict(&subject.name, verdict),
             Err(cause) => tell_unverified(&name, &cause),

@@ -43,10 +43,12 @@ impl Merged {
         if let declined @ Outcome::Whole(_) = split()? {
             return Ok(declined);
         }
-        parts.take(stream, result)?;
-        put_back(stream, before, &result[0])?;
-        whole()?;
-        after.take(stream, result)?;
+        // From here on the product can be neither undone nor made again.
+        (parts.take(stream, result))
+            .and_then(|()| put_back(stream, before, &result[0]))
+            .and_then(|()| whole())
+            .and_then(|()| after.take(stream, result))
+            .map_err(|error| stream.context.fail(error))?;
 
         let [before, parts, after] = [before, parts, after].map(|it| it.bytes());
         let difference = first_difference(gemm, &operands, [before, parts, after]);

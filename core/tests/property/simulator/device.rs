@@ -9,6 +9,7 @@ use troika_core::backend::{
     self, Attribute, Backend, ContextKind, ContextSetting, Handle, Identity, JitOptions, Mapped,
     QueueOptions, Users,
 };
+use troika_core::blas::{Element, Gemm};
 use troika_core::{Code, Image, Result, Speed};
 
 use super::code::Module;
@@ -117,9 +118,7 @@ impl Context {
         state.blocks += 1;
         Ok(state.memory.allocate(owner, bytes))
     }
-}
 
-impl Context {
     fn add_queue(&self, role: Role) -> Result<Arc<dyn backend::Queue>> {
         let queues = &mut self.world.0.lock().queues;
         let index = queues.len();
@@ -168,10 +167,14 @@ impl backend::Context for Context {
 
     fn access_peer(&self, peer: &dyn backend::Context, enable: bool) -> Result<()> {
         let peer: &Self = (peer as &dyn Any).downcast_ref().expect("a simulated peer");
-        assert!(enable, "no program takes access away");
         let memory = &mut self.world.0.lock().memory;
-        *memory.visitors.entry(peer.device).or_default() |= 1 << self.device;
-        Ok(())
+        let visitors = memory.visitors.entry(peer.device).or_default();
+        let had_access = *visitors >> self.device & 1 == 1;
+        *visitors = *visitors & !(1 << self.device) | u64::from(enable) << self.device;
+        match enable {
+            true => Code::PEER_ACCESS_ALREADY_ENABLED.unless(!had_access),
+            false => Code::PEER_ACCESS_NOT_ENABLED.unless(had_access),
+        }
     }
 
     fn memory(&self) -> &dyn backend::Memory {
@@ -190,7 +193,12 @@ impl backend::Context for Context {
         self.world.0.lock().orders_legacy_queues
     }
 
+    fn shares_hardware_queues(&self) -> bool {
+        self.world.0.lock().shares_hardware_queues
+    }
+
     fn create_queue(&self, options: QueueOptions) -> Result<Arc<dyn backend::Queue>> {
+        self.world.attempt(Attempt::Create, self.device)?;
         self.add_queue(if options.blocking {
             Role::Blocking
         } else {
@@ -199,6 +207,7 @@ impl backend::Context for Context {
     }
 
     fn create_event(&self, _flags: u32) -> Result<Arc<dyn backend::Event>> {
+        self.world.attempt(Attempt::Create, self.device)?;
         Ok(Arc::new(Event::new(&self.world, self.device)))
     }
 
@@ -206,12 +215,16 @@ impl backend::Context for Context {
         self.world.attempt(Attempt::Compile, self.device)?;
         Ok(Box::new(Module::load(&self.world, self.device, image)))
     }
+
+    fn check_gemm(&self, gemm: &Gemm) -> Result<()> {
+        Code::NOT_SUPPORTED.unless(gemm.a.element == Element::I32)
+    }
 }
 
 impl backend::Memory for Context {
     /// With virtual memory, as on slices, only the runtime keeps a device to its share.
     fn available(&self) -> Result<u64> {
-        self.world.check()?;
+        self.world.check_device(self.device)?;
         let state = self.world.0.lock();
         Ok(match state.paging {
             Paging::None => self.capacity - state.memory.packed_bytes(|it| it == self.device),
@@ -281,11 +294,14 @@ impl backend::Memory for Context {
         self.world.attempt(Attempt::Map, self.device)?;
         let mut state = self.world.0.lock();
         assert_ne!(state.paging, Paging::None);
+        state.blocks += 1;
         let zone = state.random.usize(..ZONES);
         Ok(state.memory.reserve(zone, bytes))
     }
 
-    fn unreserve(&self, _range: Range<u64>) {}
+    fn unreserve(&self, _range: Range<u64>) {
+        self.world.0.lock().blocks -= 1;
+    }
 
     fn create(&self, bytes: u64, _mapped: Mapped) -> Result<Box<dyn backend::Backing>> {
         self.world.attempt(Attempt::Allocate, self.device)?;

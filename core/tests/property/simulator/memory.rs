@@ -58,6 +58,7 @@ pub struct Memory {
     reserved: BTreeMap<usize, u64>,
     /// For each device, a bit for each other that was given access to its packed allocations.
     pub visitors: BTreeMap<usize, u64>,
+    pub has_peer_pointers: bool,
 }
 
 impl Memory {
@@ -158,14 +159,15 @@ impl Memory {
             return Err(format!("{address:#x} is not mapped"));
         };
         let store = &mut self.stores[mapping.store];
-        let [kernels, mut copies] = mapping.grants;
+        let [mut kernels, copies] = mapping.grants;
         if let Some(owner) = store.owner.filter(|_| is_packed(address)) {
-            copies |= self.visitors.get(&owner).unwrap_or(&0);
+            kernels |= self.visitors.get(&owner).unwrap_or(&0);
         }
         let is_allowed = match (user, store.owner) {
             (User::Host, owner) => owner.is_none(),
             (User::Kernel(device), owner) => {
-                kernels >> device & 1 == 1 && owner.is_none_or(|owner| owner == device)
+                let is_own = owner.is_none_or(|owner| owner == device);
+                kernels >> device & 1 == 1 && (is_own || self.has_peer_pointers)
             }
             (User::Copy(device), _) => (kernels | copies) >> device & 1 == 1,
         };

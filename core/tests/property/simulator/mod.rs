@@ -21,8 +21,8 @@ use troika_core::{Code, Result};
 
 pub use self::device::Device;
 use self::memory::{Memory, User};
-pub use self::sabotage::Attempt;
 use self::sabotage::Sabotage;
+pub use self::sabotage::{Attempt, Doom};
 pub use self::work::Run;
 use self::work::Work;
 use crate::coverage::Coverage;
@@ -75,6 +75,8 @@ struct State {
     eagerness: u32,
     /// As NVIDIA's driver does on a whole GPU, and not on a slice.
     orders_legacy_queues: bool,
+    /// As a GPU's streams do. It changes only how the runtime issues staged copies.
+    shares_hardware_queues: bool,
     paging: Paging,
     memory: Memory,
     /// A bit for each device that has refused an allocation, and made none since.
@@ -82,10 +84,13 @@ struct State {
     queues: Vec<Queue>,
     /// The host's time.
     now: f64,
+    /// The first of any device.
     fault: Option<Fault>,
+    /// A bit for each device that has faulted. The others know nothing of it, and go on.
+    have_faulted: u64,
     coverage: Coverage,
     sabotage: Sabotage,
-    /// Allocations, packed or not, that have not been freed.
+    /// Reservations and allocations, packed or not, that have not been freed.
     blocks: usize,
     /// By device.
     last_runs: std::collections::HashMap<usize, work::Run>,
@@ -97,17 +102,31 @@ impl World {
             random: Rng::with_seed(seed),
             eagerness,
             orders_legacy_queues: seed.is_multiple_of(2),
+            shares_hardware_queues: seed.is_multiple_of(3),
             paging,
             memory: Memory::default(),
             are_short: 0,
             queues: Vec::new(),
             now: 0.0,
             fault: None,
+            have_faulted: 0,
             coverage: Coverage::default(),
             sabotage: Sabotage::default(),
             blocks: 0,
             last_runs: Default::default(),
         })))
+    }
+
+    /// Lets kernels use another device's memory where they are granted it. No part of a split
+    /// launch may.
+    pub fn allow_peer_pointers(&self) {
+        self.0.lock().memory.has_peer_pointers = true;
+    }
+
+    /// Runs all the work that can run, though nobody waits for it.
+    pub fn drain(&self) {
+        let count = self.0.lock().queues.len();
+        while (0..count).any(|queue| self.advance(queue)) {}
     }
 
     /// Reads pinned or managed memory, as the host does: with no regard for any queue.
@@ -135,6 +154,16 @@ impl World {
         fault.map_or(Ok(()), |fault| Err(Code::ILLEGAL_ADDRESS.because(fault)))
     }
 
+    fn check_device(&self, device: usize) -> Result<()> {
+        let has_faulted = self.0.lock().have_faulted >> device & 1 == 1;
+        if has_faulted { self.check() } else { Ok(()) }
+    }
+
+    fn check_queue(&self, queue: usize) -> Result<()> {
+        let device = self.0.lock().queues[queue].device;
+        self.check_device(device)
+    }
+
     fn end_of(&self, queue: usize) -> Point {
         let state = &self.0.lock().queues[queue];
         let position = state.ends.len() + state.waiting.len();
@@ -149,7 +178,7 @@ impl World {
             state.queues[queue].waiting.push_back((work, state.now));
         }
         self.wander();
-        self.check()
+        self.check_queue(queue)
     }
 
     /// Perhaps runs some work that nobody waits for.
@@ -180,11 +209,18 @@ impl World {
         let call = state.run_next(queue);
         drop(state);
         match call {
-            Some(HostCall::Callback(callback)) => callback(self.check()),
+            Some(HostCall::Callback(callback)) => callback(self.check_queue(queue)),
             Some(HostCall::Function(..)) => panic!("the simulator calls no C functions"),
             None => {}
         }
         true
+    }
+
+    /// Only other work can release a queue that the host holds.
+    fn advance_toward(&self, queue: usize) {
+        let mut queues = 0..self.0.lock().queues.len();
+        let has_moved = self.advance(queue) || queues.any(|other| self.advance(other));
+        assert!(has_moved, "the devices are deadlocked");
     }
 
     /// A caller that does nothing but ask soon sees the end.
@@ -196,23 +232,22 @@ impl World {
             let is_insistent = state.queues[point.queue].polls > PATIENCE;
             drop(state);
             self.wander();
-            while is_insistent && !has_reached() && self.advance(point.queue) {}
+            while is_insistent && !has_reached() {
+                self.advance_toward(point.queue);
+            }
         }
-        self.check().map(|()| has_reached())
+        self.check_queue(point.queue).map(|()| has_reached())
     }
 
     fn wait_for(&self, point: Point) -> Result<()> {
         while !self.0.lock().has_reached(point) {
-            let mut queues = 0..self.0.lock().queues.len();
-            // Only other work can release a queue that the host holds.
-            let has_moved = self.advance(point.queue) || queues.any(|queue| self.advance(queue));
-            assert!(has_moved, "the devices are deadlocked");
+            self.advance_toward(point.queue);
             self.wander();
         }
         let mut state = self.0.lock();
         state.now = state.now.max(state.time_of(point));
         drop(state);
-        self.check()
+        self.check_queue(point.queue)
     }
 }
 
@@ -251,10 +286,13 @@ impl State {
         let mut end = queue.ends.last().map_or(issued, |last| last.max(issued));
         match &work {
             Work::Wait(point) => end = end.max(self.time_of(*point)),
-            _ if self.fault.is_some() => {}
+            _ if self.have_faulted >> device & 1 == 1 => {}
             _ => match work.run(&mut self.memory, device, speed) {
                 Ok(seconds) => end += seconds,
-                Err(fault) => self.fault = Some(format!("on device {device}, {fault}")),
+                Err(fault) => {
+                    self.have_faulted |= 1 << device;
+                    (self.fault).get_or_insert(format!("on device {device}, {fault}"));
+                }
             },
         }
         self.queues[index].ends.push(end);

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use parking_lot::Mutex;
 use troika_core::backend::{self, Bounds, Copy, Fill, Handle, HostCall, Launch, Trigger};
+use troika_core::blas::Gemm;
 use troika_core::{Code, Result};
 
 use super::code::Function;
@@ -82,6 +83,11 @@ impl backend::Queue for Queue {
         assert!(is_aligned, "{fill:x?} is not of whole elements");
         self.world.attempt(Attempt::Copy, self.device)?;
         self.issue(Work::Fill(*fill))
+    }
+
+    fn gemm(&self, gemm: &Gemm) -> Result<()> {
+        self.world.attempt(Attempt::Launch, self.device)?;
+        self.issue(Work::Product(Box::new(*gemm)))
     }
 
     fn call_host(&self, call: HostCall) -> Result<()> {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use troika_core::backend::{Bounds, Copy, Fill, HostCall, Region};
+use troika_core::blas::{Gemm, Matrix};
 use troika_core::{Extent, LaunchShape, Rows};
 
 use super::Point;
@@ -19,6 +20,7 @@ pub enum Work {
     /// With the source's rows, if it is pageable.
     Copy(Copy, Option<Vec<u8>>),
     Fill(Fill),
+    Product(Box<Gemm>),
     Call(HostCall),
     Record,
     Wait(Point),
@@ -78,10 +80,34 @@ impl Work {
                     .map_err(|fault| format!("{fill:x?}: {fault}"))?;
                 fill.extent
             }
+            Self::Product(gemm) => {
+                return multiply(memory, User::Kernel(device), gemm).map(|()| LAUNCH_SECONDS);
+            }
             _ => return Ok(0.0),
         };
         Ok(extent.bytes() as f64 / BYTES_PER_SECOND)
     }
+}
+
+/// Products of wrapping integers, as if both their factors were one.
+fn multiply(memory: &mut Memory, user: User, gemm: &Gemm) -> Result<(), Fault> {
+    let Gemm { m, n, .. } = *gemm;
+    for [row, column, index] in (0..m * n * gemm.batch).map(|it| [it % m, it / m % n, it / m / n]) {
+        let mut read = |matrix: Matrix, row, column| {
+            let bytes = memory.bytes(user, matrix.at([row, column, index]), 4);
+            bytes.map(|it| number(it))
+        };
+        let mut sum = read(gemm.c, row, column)?;
+        for term in 0..gemm.k {
+            sum = sum.wrapping_add(read(gemm.a, row, term)? * read(gemm.b, term, column)?);
+        }
+        memory.write(
+            user,
+            gemm.d.at([row, column, index]),
+            &sum.to_le_bytes()[..4],
+        )?;
+    }
+    Ok(())
 }
 
 fn starts(rows: Rows, extent: Extent) -> impl Iterator<Item = u64> {

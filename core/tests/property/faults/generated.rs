@@ -1,14 +1,15 @@
-//! Fails each allocation, map, copy, compile and launch of a program in turn.
+//! Fails each attempt of a generated program in turn, on one device and on merged ones.
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use fastrand::Rng;
 
+use super::is_dispensable;
 use crate::play::{Ending, play_on};
 use crate::program::{Call, Program, Work};
 use crate::setup::{self, Setup};
-use crate::simulator::Attempt;
+use crate::simulator::{Attempt, Doom};
 use crate::{check_for_leaks, generate, kernel, variable};
 
 const QUICK_COUNT: u64 = 2;
@@ -23,7 +24,7 @@ fn run(
     doomed: Option<usize>,
 ) -> Result<(usize, Option<(Attempt, bool)>), String> {
     let (runtime, world) = setup.open();
-    doomed.inspect(|&nth| world.doom(nth));
+    world.doom(doomed.map(Doom::Only));
     let played = catch_unwind(AssertUnwindSafe(|| play_on(program, &runtime, &world)));
     let victim = world.victim();
     let describe = |failure: &dyn std::fmt::Display| format!("with {victim:?} failing: {failure}");
@@ -41,10 +42,7 @@ fn run(
             }
         )
     };
-    let is_dispensable = matches!(
-        victim,
-        Some((Attempt::Compile, _) | (Attempt::Allocate | Attempt::Map, 1..))
-    );
+    let is_dispensable = victim.is_some_and(is_dispensable);
     if let Some(nth) = refused.filter(|&nth| is_dispensable && is_launch(nth) || victim.is_none()) {
         return Err(describe(&format!("call {nth} failed, and need not have")));
     }
@@ -91,7 +89,7 @@ fn a_failure_in_the_back_end_gives_an_error_or_the_right_answer() {
 
     println!("{tally:?}");
     assert!(
-        seed.is_some() || tally.len() == 6,
+        seed.is_some() || tally.len() == Attempt::KINDS,
         "some kind never failed: {tally:?}"
     );
 }
