@@ -1,6 +1,7 @@
 //! Copies and fills: where their ends lie, and which device does the work.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use smallvec::SmallVec;
 use troika_partitioner::{Crossing, Extent, Place, Rows, Transfer};
@@ -174,7 +175,7 @@ impl Stream {
         let aligned = fill.to.start.is_multiple_of(element)
             && (fill.extent.height == 1 || fill.to.pitch.is_multiple_of(element));
         Code::INVALID_VALUE.unless(aligned)?;
-        if self.fill_elsewhere(fill, wait)? {
+        if self.fill_across_mappings(fill, wait)? || self.fill_over_staged_link(fill, wait)? {
             return Ok(());
         }
         let end = CopyEnd {
@@ -192,6 +193,19 @@ impl Stream {
         match (target, wait) {
             (Located::Pinned | Located::Managed, Wait::AsCudaDoes) => self.synchronize(),
             _ => self.finish_if_asked(&[fill.to], wait),
+        }
+    }
+
+    /// Waits, after a synchronous call, if the program has asked that of memory that it used.
+    fn finish_if_asked(&self, ends: &[Rows], wait: Wait) -> Result<()> {
+        let asks = |rows: &Rows| {
+            let found = self.context.machine.allocations.containing(rows.start);
+            found.is_some_and(|found| found.syncs_memory_operations.load(Relaxed))
+        };
+        if wait == Wait::AsCudaDoes && ends.iter().any(asks) {
+            self.synchronize()
+        } else {
+            Ok(())
         }
     }
 

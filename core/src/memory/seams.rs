@@ -1,6 +1,4 @@
-//! Copies and fills that one device cannot do in one piece.
-
-use std::sync::atomic::Ordering::Relaxed;
+//! Copies and fills that run from one of the program's mappings into the next.
 
 use troika_partitioner::{Extent, Rows};
 
@@ -58,56 +56,22 @@ impl Stream {
         Ok(true)
     }
 
-    /// Does a fill that crosses mappings, or lies over a staged link, and tells whether it did.
-    pub(crate) fn fill_elsewhere(&self, fill: &Fill, wait: Wait) -> Result<bool> {
-        if let Some(pieces) = self.runs_within_mappings([fill.to], fill.extent)? {
-            let mut fills = pieces.into_iter().map(|([to], extent)| Fill {
-                to,
-                extent,
-                ..*fill
-            });
-            return fills
-                .try_for_each(|piece| self.fill(&piece, wait))
-                .map(|()| true);
-        }
-        let machine = &self.context.machine;
-        let target = machine
-            .allocations
-            .containing(fill.to.start)
-            .filter(|found| found.is_on_device());
-        let Some(target) =
-            target.filter(|found| !machine.linked(self.context.device, found.context.device))
-        else {
+    /// The same for a fill.
+    pub(crate) fn fill_across_mappings(&self, fill: &Fill, wait: Wait) -> Result<bool> {
+        let Some(pieces) = self.runs_within_mappings([fill.to], fill.extent)? else {
             return Ok(false);
         };
-        let bytes = fill.extent.width.saturating_mul(fill.extent.height);
-        Code::INVALID_VALUE.unless(bytes <= target.bytes())?;
-        let pattern = self.scratch(bytes)?;
-        let here = Rows {
-            start: pattern.range.start,
-            pitch: fill.extent.width,
-        };
-        let [from, to] = [here, fill.to].map(|rows| CopyEnd {
-            rows,
-            on_device: true,
-        });
-        let filled = self.fill(&Fill { to: here, ..*fill }, Wait::No);
-        let sent = filled.and_then(|()| self.copy(from, to, fill.extent, wait));
-        self.free_scratch(&pattern);
-        sent.map(|()| true)
-    }
-
-    /// Waits, after a synchronous call, if the program has asked that of memory that it used.
-    pub(crate) fn finish_if_asked(&self, ends: &[Rows], wait: Wait) -> Result<()> {
-        let asks = |rows: &Rows| {
-            let found = self.context.machine.allocations.containing(rows.start);
-            found.is_some_and(|found| found.syncs_memory_operations.load(Relaxed))
-        };
-        if wait == Wait::AsCudaDoes && ends.iter().any(asks) {
-            self.synchronize()
-        } else {
-            Ok(())
+        for ([to], extent) in pieces {
+            self.fill(
+                &Fill {
+                    to,
+                    extent,
+                    ..*fill
+                },
+                wait,
+            )?;
         }
+        Ok(true)
     }
 
     /// The bytes from `address` to the end of the program's mapping that holds it.

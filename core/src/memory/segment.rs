@@ -2,34 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Weak};
-use std::thread::{self, ThreadId};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use parking_lot::Mutex;
 use troika_topology::DeviceId;
 
-use super::{Charge, Promise};
+use super::{Charge, DeviceSet, Promise};
 use crate::backend::{Backing, Mapped, Memory, Users};
 use crate::machine::Machine;
 use crate::{Code, Result};
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct DeviceSet(u64);
-
-impl DeviceSet {
-    pub fn only(device: DeviceId) -> Self {
-        Self(1 << device.0)
-    }
-
-    pub fn has(self, device: DeviceId) -> bool {
-        self.0 >> device.0 & 1 == 1
-    }
-
-    pub fn with(self, device: DeviceId, member: bool) -> Self {
-        Self(self.0 & !(1 << device.0) | u64::from(member) << device.0)
-    }
-}
 
 /// One piece of a device's memory, which may since have moved to the host.
 pub(crate) struct Segment {
@@ -146,8 +128,7 @@ impl Segment {
             is_mapped: true.into(),
         });
         mapping.allow(users)?;
-        let mut listed = self.machine.mappings.by_start.write();
-        listed.insert(mapping.range.start, Arc::downgrade(&mapping));
+        self.machine.mappings.list(&mapping);
         Ok(mapping)
     }
 
@@ -240,10 +221,7 @@ impl Mapping {
             .devices()
             .filter(|&user| users.has(user) && !machine.reaches(user, *owner))
         {
-            machine
-                .mappings
-                .sharing
-                .fetch_or(DeviceSet::only(user).with(*owner, true).0, Relaxed);
+            machine.mappings.note_sharing(user, *owner);
         }
         Ok(())
     }
@@ -270,12 +248,7 @@ impl Mapping {
         let mut state = self.segment.state.lock();
         if self.is_mapped.swap(false, Relaxed) {
             state.mappings.remove(&self.range.start);
-            self.segment
-                .machine
-                .mappings
-                .by_start
-                .write()
-                .remove(&self.range.start);
+            self.segment.machine.mappings.unlist(self.range.start);
             state.backing.unmap(self.range.clone());
         }
     }
@@ -284,58 +257,5 @@ impl Mapping {
 impl Drop for Mapping {
     fn drop(&mut self) {
         self.unmap();
-    }
-}
-
-/// Every mapping of the process.
-#[derive(Default)]
-pub(crate) struct Mappings {
-    by_start: RwLock<BTreeMap<u64, Weak<Mapping>>>,
-    /// The devices at either end of access that was ever given with no path in the hardware.
-    sharing: AtomicU64,
-    /// A kernel that polls may be handed memory that is allocated while it runs.
-    pub(crate) shares_from_birth: AtomicBool,
-    /// Shared while work is issued, and exclusive while memory moves or a kernel runs alone.
-    pub(crate) stillness: RwLock<()>,
-    /// The thread that holds it for such a kernel.
-    lone_issuer: Mutex<Option<ThreadId>>,
-}
-
-impl Mappings {
-    pub fn overlapping(&self, range: Range<u64>) -> Vec<Arc<Mapping>> {
-        let mut found: Vec<_> = {
-            let listed = self.by_start.read();
-            let first = listed
-                .range(..=range.start)
-                .next_back()
-                .map_or(range.start, |(&start, _)| start);
-            listed
-                .range(first..range.end.max(first))
-                .filter_map(|(_, mapping)| mapping.upgrade())
-                .collect()
-        };
-        // With no lock held, since this may drop the last reference to one.
-        found.retain(|mapping| mapping.range.end > range.start);
-        found
-    }
-
-    pub fn shares_over_staged_link(&self, device: DeviceId) -> bool {
-        DeviceSet(self.sharing.load(Relaxed)).has(device)
-    }
-
-    /// Keeps all memory where it is, for as long as the guard lives.
-    pub fn hold_still(&self) -> Option<RwLockReadGuard<'_, ()>> {
-        self.stillness.try_read_recursive().or_else(|| {
-            let is_ours = *self.lone_issuer.lock() == Some(thread::current().id());
-            (!is_ours).then(|| self.stillness.read_recursive())
-        })
-    }
-
-    /// Lets this thread issue work while it holds all other work back.
-    pub fn issue_alone<T>(&self, _still: RwLockWriteGuard<'_, ()>, issue: impl FnOnce() -> T) -> T {
-        *self.lone_issuer.lock() = Some(thread::current().id());
-        let result = issue();
-        *self.lone_issuer.lock() = None;
-        result
     }
 }

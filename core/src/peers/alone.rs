@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use troika_partitioner::{Reach, Touch, plan_reach_alone};
 
-use super::launch::{ALL_ADDRESSES, DeviceMemory};
-use super::migrate::{PATIENCE, stop_all_work};
+use super::reach::{ALL_ADDRESSES, DeviceMemory};
+use super::stillness::{PATIENCE, stop_all_work};
 use crate::analysis::Readable;
 use crate::backend::Launch;
 use crate::event::NO_TIMING;
@@ -55,7 +55,7 @@ impl Stream {
             return self.launch_unseen(function, launch, named);
         };
         self.check_access(function, touches)?;
-        let far: Vec<_> = touches.iter().filter(|it| self.is_far(&it.hull)).collect();
+        let far = self.far_touches(touches);
         let reservations = &self.context.machine.reservations;
         let is_mapped = |touch: &&Touch| reservations.containing(touch.hull.start).is_some();
         if far.is_empty() {
@@ -115,7 +115,7 @@ impl Stream {
         let Reach::Known(touches) = &reach else {
             return Err(unfit());
         };
-        let far: Vec<_> = touches.iter().filter(|it| self.is_far(&it.hull)).collect();
+        let far = self.far_touches(touches);
         if far.iter().any(|touch| touch.replica.is_none()) {
             return Err(unfit());
         }

@@ -1,18 +1,13 @@
 //! Moves device memory to the host, at the same addresses, where every device reaches it.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use parking_lot::RwLockWriteGuard;
-
+use super::stillness::{PATIENCE, stop_all_work};
 use crate::error::notice;
 use crate::machine::Machine;
 use crate::memory::Mapping;
 use crate::{Error, Result};
 
-const POLL: Duration = Duration::from_micros(100);
-const LONGEST_HOLD: Duration = Duration::from_secs(1);
-pub(super) const PATIENCE: Duration = Duration::from_secs(10);
 /// A smaller move is unlikely to be what makes a program slow.
 const WORTH_A_NOTICE: u64 = 64 << 20;
 
@@ -56,39 +51,4 @@ fn fail_all(machine: &Machine, name: &str, cause: &Error) -> Error {
         context.fail(error.clone());
     }
     error
-}
-
-/// Holds new work back and waits for the old. It lets go now and then, since the old may be
-/// waiting for the new, and tells `go_on` how long it has waited.
-pub(super) fn stop_all_work(
-    machine: &Machine,
-    go_on: impl Fn(Duration) -> Result<()>,
-) -> Result<RwLockWriteGuard<'_, ()>> {
-    let (started, mut hold) = (Instant::now(), 10 * POLL);
-    loop {
-        if let Some(still) = machine.mappings.stillness.try_write_for(hold)
-            && becomes_idle(machine, hold)
-        {
-            return Ok(still);
-        }
-        go_on(started.elapsed())?;
-        std::thread::sleep(POLL);
-        hold = LONGEST_HOLD.min(2 * hold);
-    }
-}
-
-fn becomes_idle(machine: &Machine, within: Duration) -> bool {
-    let deadline = Instant::now() + within;
-    loop {
-        let contexts = machine.active_contexts();
-        let mut streams = contexts.iter().flat_map(|context| context.all_streams());
-        // A stream that has faulted runs nothing more.
-        if streams.all(|stream| stream.queue.is_idle() != Ok(false)) {
-            return true;
-        }
-        if Instant::now() > deadline {
-            return false;
-        }
-        std::thread::sleep(POLL);
-    }
 }

@@ -1,10 +1,13 @@
 //! Peer access: who may use whose memory, and how kernels reach it where the hardware cannot.
 
 mod alone;
+mod fill;
 mod launch;
 mod migrate;
 mod product;
+mod reach;
 mod replica;
+mod stillness;
 
 use std::sync::Arc;
 

@@ -2,8 +2,8 @@
 
 use troika_partitioner::Gemm;
 
-use super::launch::no_access;
 use super::migrate::move_to_host;
+use super::reach::no_access;
 use crate::{Code, Result, Stream};
 
 impl Stream {
