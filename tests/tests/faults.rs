@@ -9,6 +9,7 @@ use troika_tests::{Nvcc, Setup, Target, test_on};
 
 test_on!(all: faults, calls, device_runtime, the_hosts_own_fault_is_still_fatal);
 test_on!(compiled: mishaps, launching);
+test_on!(cpu: a_trap_in_one_part_is_as_from_one_device);
 
 /// Each case of `faults.cu`, and what Troika's message about it says on the CPU or a Radeon.
 const MESSAGES: &[(&str, &[&str])] = &[
@@ -101,6 +102,18 @@ fn the_hosts_own_fault_is_still_fatal(target: Target) {
     if let Some(build) = FAULTS.build(Nvcc::V13) {
         let output = Setup::explicit(target).run(&build, &["--crash"]).output;
         assert_eq!(output.status.signal(), Some(SIGSEGV), "{output}");
+    }
+}
+
+fn a_trap_in_one_part_is_as_from_one_device(target: Target) {
+    let Some(build) = AWAITED_TRAP.build(Nvcc::V13) else {
+        return;
+    };
+    let case = "each_call_learns_of_a_trap_in_the_first_or_the_last_block";
+    Setup::explicit(target).run_named_cases(&build, &[case]);
+    for setup in Setup::merged(target).both_links() {
+        let report = setup.run_named_cases(&build, &[case]).outcome.report();
+        assert!(report.kernel("trap_in_block").split_launches > 0);
     }
 }
 
