@@ -20,21 +20,18 @@ pub fn library(settings: &Settings) -> Result<Option<PathBuf>> {
         true if settings.merge.is_some() => (troika_blas::INTERPOSER, &[][..]),
         true => return Ok(None),
     };
-    let install = || {
-        let folder = cached::install("blas", &[(FILE, contents)])?;
-        for name in names {
-            cached::link(Path::new(FILE), &folder.join(name))?;
-        }
-        Ok(folder.join(FILE))
-    };
+    let folder = cached::folder("blas", (contents, names), |folder| {
+        cached::write(&folder.join(FILE), contents)?;
+        (names.iter()).try_for_each(|name| cached::link(Path::new(FILE), &folder.join(name)))
+    });
     // Most programs have no use for it, and must still run.
     let tell = |cause: &io::Error| {
         notice(&format!(
-            "cannot write {FILE} to the cache: {cause}. cuBLAS will run only on NVIDIA devices, and whole.\n\
+            "cannot write {FILE} to the cache or a temporary folder ({cause}). cuBLAS will run only on NVIDIA devices, and whole.\n\
              Set XDG_CACHE_HOME to a folder of your own, or {SWITCH}=0."
         ));
     };
-    Ok(install().inspect_err(tell).ok())
+    Ok(folder.inspect_err(tell).ok().map(|it| it.join(FILE)))
 }
 
 /// Whether `path` is a library that an outer `troika` chose, or its folder.

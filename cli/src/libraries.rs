@@ -1,6 +1,5 @@
 //! Finds our shared libraries: beside the command, or else built into it.
 
-use std::hash::Hash;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
@@ -51,9 +50,8 @@ pub fn folder() -> Result<PathBuf> {
     };
     outcome.map_err(|cause| {
         Code::OPERATING_SYSTEM.because(format!(
-            "cannot put Troika's libraries in the cache, {}: {cause}.\n\
-             Set XDG_CACHE_HOME to a folder of your own.",
-            installation::cache_folder().map_or("~/.cache".into(), |it| it.display().to_string())
+            "cannot put Troika's libraries in the cache or a temporary folder ({cause}).\n\
+             Set XDG_CACHE_HOME to a folder of your own."
         ))
     })
 }
@@ -67,29 +65,23 @@ fn complete(folder: &Path, libraries: [Option<PathBuf>; 3]) -> io::Result<PathBu
     if links.iter().all(|link| folder.join(link.0).is_file()) {
         return Ok(folder.to_owned());
     }
-    let folder = in_cache(&links)?;
-    for (name, library) in links {
-        cached::link(library, &folder.join(name))?;
-    }
-    Ok(folder)
+    cached::folder("lib", &links, |folder| {
+        (links.iter()).try_for_each(|(name, library)| cached::link(library, &folder.join(name)))
+    })
 }
 
 fn unpack(command: &Path) -> io::Result<PathBuf> {
-    let folder = in_cache((command, BUILT_IN.map(|it| it.map(|(_, hash)| hash))))?;
-    // The libraries start the command that is beside them.
-    cached::link(command, &folder.join(installation::COMMAND))?;
-    for (names, library) in NAMES.into_iter().zip(BUILT_IN) {
-        let (contents, _) = library.ok_or(ErrorKind::NotFound)?;
-        cached::write_once(&folder.join(names[0]), contents)?;
-        for name in &names[1..] {
-            cached::link(Path::new(names[0]), &folder.join(name))?;
+    let key = (command, BUILT_IN.map(|it| it.map(|(_, hash)| hash)));
+    cached::folder("lib", key, |folder| {
+        // The libraries start the command that is beside them.
+        cached::link(command, &folder.join(installation::COMMAND))?;
+        for (names, library) in NAMES.into_iter().zip(BUILT_IN) {
+            let (contents, _) = library.ok_or(ErrorKind::NotFound)?;
+            cached::write_once(&folder.join(names[0]), contents)?;
+            for name in &names[1..] {
+                cached::link(Path::new(names[0]), &folder.join(name))?;
+            }
         }
-    }
-    Ok(folder)
-}
-
-fn in_cache(key: impl Hash) -> io::Result<PathBuf> {
-    let folder = cached::folder("lib", key)?;
-    std::fs::create_dir_all(&folder)?;
-    Ok(folder)
+        Ok(())
+    })
 }

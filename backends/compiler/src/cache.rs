@@ -11,7 +11,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use crate::entry::Key;
-use crate::folders::{Locked, create_guarded, open_private, read_own};
+use crate::folders::{create_guarded, open_private, read_own};
+use crate::lock::Locked;
 use crate::workshop::{Workshop, sweep};
 
 /// Files take whole blocks of the disk.

@@ -8,10 +8,11 @@ use troika_core::notice;
 use troika_topology::parse_size;
 
 use crate::cache::Cache;
-use crate::clang::{Clang, Search, Target};
+use crate::clang::{Clang, Target};
 use crate::entry::Key;
-use crate::folders::cache_folder;
+use crate::folders::{cache_folder, temporary_folders};
 use crate::patience::explaining;
+use crate::search::Search;
 use crate::workshop::Workshop;
 
 pub const SIZE_VARIABLE: &str = "TROIKA_CACHE_SIZE";
@@ -184,7 +185,7 @@ impl Job<'_> {
     /// Works in the cache, or failing that in a temporary folder, or in memory.
     fn compile(&self) -> Result<Vec<u8>, CompileError> {
         let in_cache = self.compiler.cache.iter().map(Cache::workshop);
-        let elsewhere = [std::env::temp_dir(), Path::new("/dev/shm").to_owned()];
+        let elsewhere = temporary_folders();
         let mut causes = Vec::new();
         for workshop in in_cache.chain(elsewhere.iter().map(|it| Workshop::within(it))) {
             match workshop.and_then(|workshop| self.compile_in(&workshop)) {

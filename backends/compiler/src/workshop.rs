@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 
-use crate::folders::{Locked, PRIVATE_FOLDER, open_private};
+use crate::folders::{PRIVATE_FOLDER, open_private};
+use crate::lock::Locked;
 
 /// Its maker holds a lock on this file, and writes to it once it does.
 const CLAIM: &str = "claim";

@@ -1,4 +1,5 @@
-//! Verdicts on disk. A file that is missing or damaged only costs another probe.
+//! Verdicts on disk. A file that is missing or damaged, or that another user could have written,
+//! only costs another probe: a false verdict would send data over a link that corrupts it.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -6,6 +7,8 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
+use tempfile::NamedTempFile;
+use troika_compiler::{create_guarded, read_own};
 use troika_core::backend::Identity;
 
 /// Changes when the probe does, since an old verdict says nothing of a new test.
@@ -35,12 +38,17 @@ pub(super) fn file(folder: &Path, driver: &str, devices: &[&Identity]) -> PathBu
 }
 
 pub(super) fn read<Verdict: DeserializeOwned>(file: &Path) -> Option<Verdict> {
-    serde_json::from_slice(&fs::read(file).ok()?).ok()
+    let (_, json) = read_own(file).ok()?;
+    serde_json::from_slice(&json).ok()
 }
 
 pub(super) fn write(file: &Path, verdict: &impl Serialize) {
-    let draft = file.with_extension(std::process::id().to_string());
-    let _ = fs::create_dir_all(file.with_file_name(""))
-        .and_then(|()| fs::write(&draft, serde_json::to_vec(verdict)?))
-        .and_then(|()| fs::rename(&draft, file));
+    let write = |folder| -> std::io::Result<()> {
+        create_guarded(folder)?;
+        let draft = NamedTempFile::new_in(folder)?;
+        fs::write(&draft, serde_json::to_vec(verdict)?)?;
+        Ok(draft.persist(file).map(drop)?)
+    };
+    // It only saves time.
+    let _ = file.parent().map(write);
 }

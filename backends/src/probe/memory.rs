@@ -5,8 +5,8 @@ use troika_core::{Code, Result};
 use troika_hip::VirtualMemory;
 use troika_topology::uuid_text;
 
-use super::check::{BYTES, End, carries};
 use super::child::say;
+use super::end::{BYTES, End, carries};
 use super::{Message, Prober, Verdict, cache};
 
 /// Heaps reserve several times a device's memory. ROCm 6.3 takes as much of the host's for that.

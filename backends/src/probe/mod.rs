@@ -5,6 +5,7 @@
 mod cache;
 mod check;
 mod child;
+mod end;
 mod memory;
 
 use std::path::PathBuf;

@@ -3,6 +3,7 @@
 mod faulty;
 
 use std::cell::Cell;
+use std::os::unix::fs::{PermissionsExt, chown};
 use std::process::Command;
 use std::time::Duration;
 use std::{env, fs};
@@ -100,6 +101,28 @@ fn a_sound_link_is_probed_again_only_for_a_new_driver_or_a_damaged_verdict() {
     }
     assert_eq!(machine.connect(LinkPolicy::Auto).0, [(0, 1)]);
     assert_eq!(machine.children.get(), 3);
+}
+
+#[test]
+fn a_verdict_that_another_user_could_have_written_is_not_believed() {
+    let mut machine = Machine::with("none");
+    assert_eq!(machine.connect(LinkPolicy::Auto).0, [(0, 1)]);
+    let folder = machine.cache.path().join("links");
+    let file = folder.read_dir().unwrap().next().unwrap().unwrap().path();
+    let modes = [&folder, &file].map(|it| it.metadata().unwrap().permissions().mode() & 0o777);
+    assert_eq!(modes, [0o700, 0o600]);
+    let passed = fs::read(&file).unwrap();
+    machine.fault = "copy by 0";
+
+    fs::set_permissions(&file, PermissionsExt::from_mode(0o666)).unwrap();
+    machine.expect_staged("corrupted");
+
+    fs::write(&file, passed).unwrap();
+    assert_eq!(machine.connect(LinkPolicy::Auto).0, [(0, 1)]);
+    // Only root can give a file away.
+    if chown(&file, Some(12345), None).is_ok() {
+        machine.expect_staged("corrupted");
+    }
 }
 
 #[test]

@@ -41,13 +41,15 @@ enum Reader {
 pub fn run(request: &Request) -> Result<ExitCode> {
     let settings = request.options.settings()?;
     let here = || environment::variables(&settings);
-    crate::print(&match request.reader {
+    let text = match request.reader {
         Reader::Sh => shells::sh(&here()?),
         Reader::Fish => shells::fish(&here()?),
         Reader::Csh => shells::csh(&on_one_line(here()?)?),
         Reader::Container => container::env_file(&settings, &on_one_line(elsewhere(&settings)?)?)?,
         Reader::Job => job::script(&elsewhere(&settings)?)?,
-    })
+    };
+    crate::cached::warn_of_stand_in();
+    crate::print(&text)
 }
 
 /// Variables that owe nothing to this shell's search paths, or to this machine's GPUs.

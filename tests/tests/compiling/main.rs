@@ -1,5 +1,6 @@
 //! `troika compile`, and the cache that it fills: when clang starts, and what a bad cache costs.
 
+mod carried;
 mod doctor;
 mod every_kernel;
 mod files;

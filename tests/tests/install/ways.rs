@@ -132,18 +132,16 @@ fn many_ranks_unpack_at_once_and_only_damage_unpacks_again() {
 }
 
 #[test]
-fn a_cache_that_cannot_hold_the_libraries_stops_the_run() {
+fn libraries_that_the_cache_cannot_hold_go_to_a_temporary_folder() {
     let (Some(root), home) = (installed("cargo"), Home::new()) else {
         return;
     };
     fs::write(home.path(".cache"), "not a folder").unwrap();
-    let troika = || home.command(root.join("bin/troika"));
+    let mut troika = home.command(root.join("bin/troika"));
+    troika.env("TMPDIR", home.path(""));
 
-    let output = run(troika().args(["run", "--", "true"])).expect_exit(2);
-    output.expect_message(&["libraries", "XDG_CACHE_HOME"]);
-    let output = run(troika().args(["doctor", "--devices", "cpu"])).expect_exit(1);
-    expect_words(
-        &output,
-        &["missing  cannot put Troika's libraries", "Ready: none"],
-    );
+    run_merged(&home, troika, "report.json");
+
+    let mut entries = home.path("").read_dir().unwrap().flatten();
+    assert!(entries.any(|it| it.path().join("lib").is_dir()));
 }
