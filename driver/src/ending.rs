@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicI32};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use troika_core::{Moment, Result, Settings, notice};
+use troika_core::{Moment, Report, Result, Settings, notice};
 
 use crate::api::init::runtime;
 use crate::boundary::guard;
@@ -81,13 +81,18 @@ pub(crate) fn prepare(settings: &Settings) {
     }
 }
 
-fn write(moment: Moment) -> Result<()> {
+/// `keep` gets the report, unless the files were complete already.
+fn write(moment: Moment, keep: impl FnOnce(Report)) -> Result<()> {
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = TURN.lock();
     if IS_WRITTEN.load(SeqCst) {
         return Ok(());
     }
-    let written = runtime().and_then(|it| it.write_outputs(moment));
+    let written = runtime().and_then(|it| {
+        let (written, report) = it.write_and_report(moment);
+        keep(report);
+        written
+    });
     IS_WRITTEN.store(moment != Moment::Meanwhile, SeqCst);
     written
 }
@@ -103,11 +108,11 @@ fn keep_writing() {
     while !IS_WRITTEN.load(SeqCst) {
         std::thread::sleep(TICK);
         if let signal @ 1.. = SIGNAL.load(SeqCst) {
-            guard(|| write(Moment::Signal(signal)));
+            guard(|| write(Moment::Signal(signal), drop));
             return;
         }
         if last.elapsed() >= BETWEEN_WRITES {
-            guard(|| write(Moment::Meanwhile));
+            guard(|| write(Moment::Meanwhile, drop));
             last = Instant::now();
         }
     }
@@ -118,8 +123,9 @@ extern "C" fn at_exit() {
         return;
     };
     crate::phase::end();
+    let mut written = None;
     if SIGNAL.load(SeqCst) == 0 && duties.has_files {
-        guard(|| write(Moment::Exit));
+        guard(|| write(Moment::Exit, |report| written = Some(report)));
     }
     if SIGNAL.load(SeqCst) != 0 {
         // Another thread's handler is about to end the process, which must not seem to succeed.
@@ -127,7 +133,8 @@ extern "C" fn at_exit() {
     }
     if duties.has_summary || duties.verifies {
         guard(|| {
-            let report = runtime()?.report();
+            let runtime = runtime()?;
+            let report = written.unwrap_or_else(|| runtime.report());
             if duties.has_summary && report.has_launches() {
                 without_sigpipe(|| notice(&report.summary()));
             }

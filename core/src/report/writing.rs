@@ -31,6 +31,11 @@ impl Runtime {
 
     /// Writes the files that the settings name. One that fails does not stop the others.
     pub fn write_outputs(&self, moment: Moment) -> Result<()> {
+        self.write_and_report(moment).0
+    }
+
+    /// The same, with the report that they were made from. It has a timeline only if a file needed one.
+    pub fn write_and_report(&self, moment: Moment) -> (Result<()>, Report) {
         let (mut report, counters) = (self.machine.report(moment), &self.machine.counters);
         let claims = match (report.is_idle(), moment) {
             (false, _) => counters.files.claim(),
@@ -48,7 +53,7 @@ impl Runtime {
                 result = result.and(claim.write(&report.render(claim.format, || &long), digest));
             }
         }
-        result
+        (result, report)
     }
 }
 
