@@ -136,6 +136,10 @@ impl Stream {
         };
         let issue = || {
             self.route_copies(&planes.copies(copy), &source, &target)?;
+            if copy.to_pageable {
+                // It has finished, and the program will use the bytes with no further call.
+                self.context.check_all_devices()?;
+            }
             self.finish_if_asked(&[from.rows, to.rows], wait)
         };
         match (source.owner(), target.owner()) {

@@ -83,24 +83,16 @@ impl Event {
 
     pub fn is_done(&self) -> Result<bool> {
         let done = self.native.is_done()?;
-        self.check_parts().map(|()| done)
+        self.context.check_all_devices().map(|()| done)
     }
 
     pub fn synchronize(&self) -> Result<()> {
         self.native.synchronize()?;
-        self.check_parts()
+        self.context.check_all_devices()
     }
 
     pub fn milliseconds_since(&self, start: &Self) -> Result<f32> {
         Code::INVALID_HANDLE.unless(Arc::ptr_eq(&self.context, &start.context))?;
         self.native.milliseconds_since(&*start.native)
-    }
-
-    fn check_parts(&self) -> Result<()> {
-        self.context.check()?;
-        self.context.check_helpers(|_| false)?;
-        self.context
-            .merged()
-            .map_or(Ok(()), |merged| merged.check())
     }
 }

@@ -25,6 +25,13 @@ impl Stream {
 }
 
 impl Context {
+    /// Called when work on its own device has ended. That may have used what a faulted device left.
+    pub(crate) fn check_all_devices(&self) -> Result<()> {
+        self.check()?;
+        self.check_helpers(|_| false)?;
+        self.merged().map_or(Ok(()), |merged| merged.check())
+    }
+
     /// Called after a wait or a query. The streams that are `finished` are not asked about again.
     pub(crate) fn check_helpers(&self, finished: impl Fn(StreamId) -> bool) -> Result<()> {
         let helpers = {

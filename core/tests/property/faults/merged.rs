@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use troika_core::backend::GRANULE;
-use troika_core::{Code, Event, MergePolicy, Result, Wait};
+use troika_core::{Code, Event, Extent, MergePolicy, Result, Wait};
 
-use super::buffer::{Buffer, EACH_WORD, Kernel, WORDS, end};
+use super::buffer::{Buffer, Kernel, WORDS, end};
 use super::rig::{Outcome, Rig};
 use super::sweep::{run, sweep};
 use crate::coverage::MOVED_CHUNKS;
@@ -112,10 +112,11 @@ fn poll(is_done: impl Fn() -> Result<bool>) -> Result<()> {
     Ok(())
 }
 
+/// Only its first word, which home has made.
 fn download(rig: &Rig<'_>, buffer: &Buffer, wait: Wait) -> Result<()> {
-    let mut words = [0u32; WORDS];
-    let to = end(words.as_mut_ptr() as u64, 4);
-    rig.seats[0].stream.copy(buffer.end(), to, EACH_WORD, wait)
+    let mut word = 0u32;
+    let to = end(&raw mut word as u64, 4);
+    (rig.seats[0].stream).copy(buffer.end(), to, Extent::linear(4), wait)
 }
 
 const OBSERVERS: [(&str, Observer); 7] = [
@@ -147,10 +148,12 @@ fn codes_after_a_fault(setup: &Setup, block: usize, first: Observer) -> Result<V
     rig.upload(&a)?;
     let event = rig.seats[0].context.create_event(0)?;
     rig.issue(Kernel::Divide, &a, &b)?;
+    // A sound device goes on with whatever it gets from the other end.
+    rig.issue(Kernel::Turn, &b, &a)?;
     rig.seats[0].stream.record(&event)?;
 
     let observers = [first].into_iter().chain(OBSERVERS.map(|it| it.1));
-    let mut results: Vec<_> = observers.map(|observe| observe(&rig, &event, &b)).collect();
+    let mut results: Vec<_> = observers.map(|observe| observe(&rig, &event, &a)).collect();
     results.push(rig.seats[0].context.allocate(4).map(drop));
     let fault = world.check().unwrap_err().to_string();
     let device = block * runtime.workers().count() / WORDS;
