@@ -88,6 +88,7 @@ impl Executor {
                 self.release(batch, &held, &mut launch)?;
             }
             self.wait(point.lane, &step.after)?;
+            self.count(step.node)?;
             if let Some(held) = &mut held {
                 held.end = point;
                 held.is_awaited |= step.awaited;
@@ -194,7 +195,16 @@ impl Executor {
         Ok(())
     }
 
-    /// Counts the node, and tells whether its lane needs an event at the end of the batch.
+    /// Before the node is issued, so that its device is waited for even if the next step fails.
+    fn count(&mut self, node: &Node) -> Result<()> {
+        if node.op != Op::Marker {
+            let device = self.lane(node.point.lane)?.device;
+            self.site_mut(device)?.nodes += 1;
+        }
+        Ok(())
+    }
+
+    /// Notes a copy, and tells whether the node's lane needs an event at the end of the batch.
     ///
     /// A query must find the event of a finished part done, not just recorded. The next launch's halo
     /// must find that of a boundary. And whoever waits for a parcel in the program's stream must not
@@ -209,8 +219,6 @@ impl Executor {
         if is_copy {
             lane.last_copy = node.point.position;
         }
-        let device = lane.device;
-        self.site_mut(device)?.nodes += 1;
         Ok(match node.point.lane {
             Lane::Compute(_) => true,
             Lane::Program(_) => is_copy,

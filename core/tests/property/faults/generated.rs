@@ -13,6 +13,8 @@ use crate::simulator::{Attempt, Doom};
 use crate::{check_for_leaks, generate, kernel, variable};
 
 const QUICK_COUNT: u64 = 2;
+/// Its reset must wait for a copy that is all that a device got of a failed batch.
+const RARE_SEED: u64 = 14;
 
 /// Of each kind of attempt, how often the program came to its right end, and how often to an error.
 type Tally = BTreeMap<Attempt, [u32; 2]>;
@@ -81,7 +83,8 @@ fn a_failure_in_the_back_end_gives_an_error_or_the_right_answer() {
     let count = variable("TROIKA_TEST_FAULTS").unwrap_or(seed.map_or(QUICK_COUNT, |_| 1));
     let mut tally = Tally::new();
 
-    for seed in (seed.unwrap_or(0)..).take(count as usize) {
+    let rare = (seed.is_none() && count <= RARE_SEED).then_some(RARE_SEED);
+    for seed in (seed.unwrap_or(0)..).take(count as usize).chain(rare) {
         if let Err(failure) = check(seed, &mut tally) {
             panic!("{failure}\nTo replay it, set TROIKA_TEST_SEED={seed}");
         }

@@ -38,10 +38,6 @@ fn attempt(setup: &Setup, scenario: Scenario<'_>, doom: Option<Doom>) -> Result<
     let (attempts, victim) = (world.attempts(), world.victim());
     let fail = |what: String| Err(format!("with {victim:?} failing, {what}"));
     world.relent();
-    world.drain();
-    if let Err(fault) = world.check() {
-        return fail(format!("there was a fault {fault}"));
-    }
     let is_stuck = || rig.seats.iter().any(|it| it.context.synchronize().is_err());
     match &outcome {
         Err(Stop::Wrong(what)) => return fail(what.clone()),
@@ -61,6 +57,11 @@ fn attempt(setup: &Setup, scenario: Scenario<'_>, doom: Option<Doom>) -> Result<
     }
     let report = serde_json::to_value(runtime.report()).unwrap();
     rig.close().unwrap();
+    // Work that the resets did not wait for now meets freed memory.
+    world.drain();
+    if let Err(fault) = world.check() {
+        return fail(format!("there was a fault {fault}"));
+    }
     if let Some(bytes) = (runtime.devices().iter().map(|it| it.used_bytes())).find(|&it| it > 0) {
         return fail(format!("{bytes} bytes still count against a device"));
     }
