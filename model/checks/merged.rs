@@ -62,14 +62,14 @@ fn a_lease_ends_while_a_thread_works_under_it() {
     check(|| {
         Rig::merged(ROOMY, |rig| {
             let (stream, context) = (rig.stream(0), rig.context(0));
-            let [mut a, mut b] = [(); 2].map(|()| rig.fresh(context, SMALL));
-            (0..8).for_each(|_| rig.copy(&stream, &a, &mut b));
-            a = rig.fresh(context, SMALL);
+            let bytes = any_size();
+            let [a, mut b, c] = [(); 3].map(|()| rig.fresh(context, bytes));
+            (0..8).for_each(|_| rig.copy(&stream, &c, &mut b));
             let under_lease = || {
-                let (mut a, mut b) = (a.clone(), b.clone());
+                let (mut b, mut c) = (b.clone(), c.clone());
                 rig.copy(&stream, &a, &mut b);
-                rig.mirror(&stream, &b, &mut a);
-                rig.expect(&stream, &a);
+                rig.mirror(&stream, &b, &mut c);
+                rig.expect(&stream, &c);
             };
             let other = pick(&[&stream, &rig.stream(0)]).clone();
             together(&[&under_lease, &|| bounce(rig, &other, SMALL)]);

@@ -11,6 +11,13 @@ use super::code::Function;
 
 type Work = Box<dyn FnOnce(&World) + Send>;
 
+/// Perhaps lets all other threads go first. Schedules seldom do so at just these points by themselves.
+fn dawdle() {
+    if crate::pick(&[true, false, false, false, false, false]) {
+        std::thread::yield_now();
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Progress {
     /// The pieces of work that were issued, and those that have finished.
@@ -52,6 +59,7 @@ impl Queue {
         let (world, shared) = (Arc::clone(world), Arc::clone(&progress));
         std::thread::spawn(move || {
             for work in inbox {
+                dawdle();
                 work(&world);
                 shared.counts.lock().unwrap().1 += 1;
                 shared.changed.notify_all();
@@ -66,6 +74,7 @@ impl Queue {
     }
 
     fn push(&self, work: impl FnOnce(&World) + Send + 'static) -> Result<()> {
+        dawdle();
         let mut counts = self.progress.counts.lock().unwrap();
         counts.0 += 1;
         Code::UNKNOWN.unless(self.work.send(Box::new(work)).is_ok())
