@@ -48,6 +48,12 @@ fn polling_kernels_that_keep_every_ring_are_released_by_a_copy() {
                 (stream, to)
             };
             let held: Vec<_> = (0..RINGS).map(hold_a_copy).collect();
+            let take_turns = || {
+                let (stream, mut to) = (rig.stream(1), rig.empty(there, SMALL));
+                rig.copy(&stream, &rig.fresh(here, SMALL), &mut to);
+                rig.expect(&stream, &to);
+            };
+            together(&[&take_turns, &take_turns, &take_turns]);
             let release = || {
                 let stream = rig.stream(pick(&[0, 1]));
                 rig.copy(&stream, &rig.fresh(there, SMALL), &mut flag.clone());
