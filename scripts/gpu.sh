@@ -116,11 +116,13 @@ run_tests() {
     logs=$(mktemp -d)
     touch "$logs/verdicts"
     # Processes take turns on the GPU, so with many more at once each would seem to hang.
-    run_suites "$logs" "$filter" "$jobs" "$BUNDLE"/tests/!(faults|instructions|pooled)
+    run_suites "$logs" "$filter" "$jobs" "$BUNDLE"/tests/!(bad_calls|faults|instructions|ordering|pooled)
     # Each of these tests uses every core.
     run_suites "$logs" "$filter" 1 "$BUNDLE"/tests/instructions
     # A kernel's fault holds up other processes, and one case's stacks take a third of an H100's memory.
     run_suites "$logs" "$filter" 2 "$BUNDLE"/tests/faults
+    # These make many contexts, and the driver makes one at a time.
+    run_suites "$logs" "$filter" 4 "$BUNDLE"/tests/{bad_calls,ordering}
     # Pinning much host memory holds them up too.
     run_suites "$logs" "$filter" "$jobs" "$BUNDLE"/tests/pooled
     summary+=("$(grep -c '^ok' "$logs/verdicts" || true) tests passed")

@@ -11,7 +11,6 @@ use crate::backend::{Copy, Fill};
 use crate::executor::HostEnds;
 use crate::journal::{Kind, Label};
 use crate::stream::Work;
-pub(crate) use crate::transit::PeerPipeline;
 use crate::{Code, Context, MemoryKind, Result, Stream};
 
 /// One end of a copy, as the program named it.

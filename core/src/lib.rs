@@ -11,7 +11,6 @@ mod array;
 pub mod backend;
 pub mod blas;
 mod context;
-mod context_events;
 mod copy;
 mod device;
 mod error;

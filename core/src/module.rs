@@ -28,11 +28,6 @@ pub struct Module {
 }
 
 impl Context {
-    /// Fails with the context's fault, if it has one.
-    pub fn check_health(&self) -> Result<()> {
-        self.check().and_then(|()| self.native.check())
-    }
-
     pub fn load_module(
         self: &Arc<Self>,
         image: Arc<Image>,

@@ -7,9 +7,9 @@ use parking_lot::Mutex;
 use troika_partitioner::{Footprint, Region, StreamId};
 
 use crate::backend::{Copy, Event, Handle, HostCall, Queue, QueueOptions};
-use crate::copy::PeerPipeline;
 use crate::merged::{Lease, Merged};
 use crate::ordering::LegacyOrder;
+use crate::transit::PeerPipeline;
 use crate::{Context, Result};
 
 /// What a call that we forward may do in its stream.
