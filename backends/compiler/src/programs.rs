@@ -7,8 +7,11 @@ use std::path::{Path, PathBuf};
 use crate::child::is_executable;
 use crate::folders::cache_folder;
 
+/// Without the empty entry, which an unset variable has too, and which is the current folder.
 fn search_path() -> Vec<PathBuf> {
-    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect()
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let folders = std::env::split_paths(&path);
+    folders.filter(|it| !it.as_os_str().is_empty()).collect()
 }
 
 pub(crate) fn on_path(name: impl AsRef<Path>) -> Option<PathBuf> {

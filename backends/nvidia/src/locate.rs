@@ -20,8 +20,7 @@ const USUAL_FOLDERS: [&str; 6] = [
 
 /// The first driver on the loader's search path that is not a copy of Troika.
 pub(crate) fn open_driver() -> Result<Library, String> {
-    if let Some(path) = std::env::var_os(VARIABLE).filter(|path| !path.is_empty()) {
-        let path = std::path::absolute(&path).unwrap_or_else(|_| path.into());
+    if let Some(path) = named_driver() {
         return open(&path).map_err(|cause| format!("{VARIABLE}: {cause}"));
     }
     search(FILE).ok_or_else(|| {
@@ -33,14 +32,23 @@ pub(crate) fn open_driver() -> Result<Library, String> {
 pub(crate) fn open_management() -> Option<Library> {
     // Searching opens ours first, which keeps the bare name ours for later loads.
     let found = search(MANAGEMENT_FILE);
-    let named = std::env::var_os(VARIABLE).filter(|path| !path.is_empty());
-    let beside = named.and_then(|path| std::path::absolute(path).ok());
-    (beside.and_then(|path| open(&path.with_file_name(MANAGEMENT_FILE)).ok())).or(found)
+    (named_driver().and_then(|path| open(&path.with_file_name(MANAGEMENT_FILE)).ok())).or(found)
+}
+
+fn named_driver() -> Option<PathBuf> {
+    let path = std::env::var_os(VARIABLE).filter(|path| !path.is_empty())?;
+    Some(std::path::absolute(&path).unwrap_or_else(|_| path.into()))
+}
+
+/// An empty entry would be the current folder, whose files nobody has vouched for.
+fn on_path(search_path: &OsStr, file: &str) -> Vec<PathBuf> {
+    let folders = std::env::split_paths(search_path).filter(|it| !it.as_os_str().is_empty());
+    folders.map(|folder| folder.join(file)).collect()
 }
 
 fn search(file: &str) -> Option<Library> {
     let search_path = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
-    let on_path = std::env::split_paths(&search_path).map(|folder| folder.join(file));
+    let on_path = on_path(&search_path, file).into_iter();
     let cache = std::fs::read("/etc/ld.so.cache").unwrap_or_default();
     let usual = USUAL_FOLDERS.map(|folder| PathBuf::from(folder).join(file));
     (on_path.chain(in_loader_cache(&cache, file)).chain(usual))
@@ -70,6 +78,15 @@ fn in_loader_cache(cache: &[u8], file: &str) -> Vec<PathBuf> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_current_folder_is_searched_only_if_it_is_named() {
+        assert!(on_path("".as_ref(), FILE).is_empty());
+        assert_eq!(
+            on_path("/a::.".as_ref(), FILE),
+            ["/a/libcuda.so.1", "./libcuda.so.1"].map(PathBuf::from)
+        );
+    }
 
     #[test]
     fn the_cache_gives_only_whole_paths_of_the_driver() {
