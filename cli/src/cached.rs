@@ -63,11 +63,11 @@ fn in_first_place<T>(
     Err(io::Error::other(causes.join("; ")))
 }
 
-/// For variables that are kept. Once a temporary folder is cleared, any user can take its name.
-pub fn warn_of_stand_in() {
+/// Other machines lack a temporary folder, and once it is cleared any user can take its name.
+pub fn warn_of_stand_in(consequence: &str) {
     if let Some(folder) = STAND_IN.get() {
         notice(&format!(
-            "the cache cannot be written, so these variables name {}, which may not last. Do not store them.\n\
+            "the cache cannot be written, so some of Troika's files are in {}, which may not last. {consequence}\n\
              Set XDG_CACHE_HOME to a folder of your own that has room.",
             folder.display()
         ));

@@ -11,6 +11,7 @@ use crate::environment;
 pub fn command(settings: Settings, program: &OsStr) -> Result<Command> {
     let settings = troika_backends::visible::for_program(settings);
     let variables = environment::variables(&settings)?;
+    crate::cached::warn_of_stand_in("Ranks on other machines will not find them.");
     let mut command = Command::new(program);
     if !settings.outputs().is_empty() {
         command.envs([settings.outputs().start_run()?]);

@@ -7,7 +7,7 @@ pub use troika_partitioner::{Activation, Compute, Element, Factors, Form, Gemm, 
 use troika_partitioner::{Footprint, Region};
 
 use crate::graph::Op;
-use crate::{Code, Context, CopyEnd, Extent, Result, Rows, Source, Stream, Wait};
+use crate::{Code, Context, CopyEnd, Extent, Result, Source, Stream, Wait};
 
 /// A well-formed product, as the program asked for it.
 #[derive(Clone, Copy, Debug)]
@@ -143,19 +143,11 @@ impl Stream {
     }
 
     fn read_pointers(&self, list: Range<u64>) -> Result<Vec<u64>> {
-        let pitch = list.end - list.start;
-        let mut pointers = vec![0u64; pitch as usize / 8];
-        let end = |start, on_device| CopyEnd {
-            rows: Rows { start, pitch },
-            on_device,
-        };
-        let to = end(pointers.as_mut_ptr().expose_provenance() as u64, false);
-        self.copy(
-            end(list.start, true),
-            to,
-            Extent::linear(pitch),
-            Wait::AsCudaDoes,
-        )?;
+        let bytes = list.end - list.start;
+        let mut pointers = vec![0u64; bytes as usize / 8];
+        let host = pointers.as_mut_ptr().expose_provenance() as u64;
+        let [from, to] = CopyEnd::download(list.start, host);
+        self.copy(from, to, Extent::linear(bytes), Wait::AsCudaDoes)?;
         Ok(pointers)
     }
 }

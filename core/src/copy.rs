@@ -21,6 +21,16 @@ pub struct CopyEnd {
     pub on_device: bool,
 }
 
+impl CopyEnd {
+    /// The ends of a copy of one row, from the device to the host.
+    pub(crate) fn download(from: u64, to: u64) -> [Self; 2] {
+        [(from, true), (to, false)].map(|(start, on_device)| Self {
+            rows: Rows { start, pitch: 0 },
+            on_device,
+        })
+    }
+}
+
 /// What a copy promises beyond its place in the stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wait {

@@ -2,17 +2,26 @@
 
 use troika_core::backend::Copy;
 
-/// False only if reading the byte would crash. Where the system will not say, it is true.
+/// Whether the byte can be read without a signal. Where the system will not say, it is true.
+///
+/// Linux reads a new signal mask before it looks at what to do with it, as Abseil found.
 pub(crate) fn is_readable(address: u64) -> bool {
-    let mut byte = 0u8;
-    let piece = |iov_base| libc::iovec {
-        iov_base,
-        iov_len: 1,
+    const NO_ACTION: libc::c_long = -1;
+    const MASK_BYTES: u64 = 8;
+    let mask = address / MASK_BYTES * MASK_BYTES;
+    // SAFETY: the kernel checks the address, and then refuses the action.
+    let status = unsafe {
+        libc::syscall(
+            libc::SYS_rt_sigprocmask,
+            NO_ACTION,
+            mask,
+            0usize,
+            MASK_BYTES,
+        )
     };
-    let (to, from) = (piece((&raw mut byte).cast()), piece(address as *mut _));
-    // SAFETY: the kernel writes the one byte of ours, and checks the other address.
-    let read = unsafe { libc::process_vm_readv(libc::getpid(), &to, 1, &from, 1, 0) };
-    read == 1 || std::io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT)
+    let is_fault =
+        status != 0 && std::io::Error::last_os_error().raw_os_error() == Some(libc::EFAULT);
+    mask != 0 && !is_fault
 }
 
 pub(crate) fn copy(copy: &Copy) {

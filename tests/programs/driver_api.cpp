@@ -84,6 +84,18 @@ CASE(a_primary_context_that_was_reset_works_once_it_is_retained) {
     check_count_function(Module().count());
 }
 
+CASE(a_kernel_has_attributes_on_a_device_that_was_reset) {
+    CUlibrary library;
+    CUkernel kernel;
+    int threads;
+    OK(CU(cuLibraryLoadData)(&library, COUNT_PTX, nullptr, nullptr, 0, nullptr, nullptr, 0));
+    OK(CU(cuLibraryGetKernel)(&kernel, library, "count"));
+    OK(CU(cuDevicePrimaryCtxReset)(last_device()));
+    OK(CU(cuKernelGetAttribute)(&threads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, kernel, last_device()));
+    EXPECT_EQ(threads, 1024);
+    OK(CU(cuLibraryUnload)(library));
+}
+
 CASE(each_load_of_a_module_has_its_own_variables) {
     Module first, second;
     CUdeviceptr in_first, in_second;

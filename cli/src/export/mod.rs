@@ -48,7 +48,7 @@ pub fn run(request: &Request) -> Result<ExitCode> {
         Reader::Container => container::env_file(&settings, &on_one_line(elsewhere(&settings)?)?)?,
         Reader::Job => job::script(&elsewhere(&settings)?)?,
     };
-    crate::cached::warn_of_stand_in();
+    crate::cached::warn_of_stand_in("Do not store these variables.");
     crate::print(&text)
 }
 

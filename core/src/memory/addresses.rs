@@ -15,21 +15,32 @@ impl Machine {
         (4 * self.stated_bytes(device)).next_multiple_of(GRANULE)
     }
 
-    pub fn reserve(
+    /// Addresses that the program will be given.
+    pub fn reserve_heap(
         &self,
         device: DeviceId,
         context: &dyn backend::Context,
         bytes: u64,
     ) -> Result<u64> {
-        let start = context.memory().reserve(bytes).map_err(|error| {
+        let start = self.reserve_mirror(device, context, bytes)?;
+        self.heap_addresses.write().insert(start..start + bytes);
+        Ok(start)
+    }
+
+    /// Addresses that no allocation will list. A library that works on a mirror passes them to us.
+    pub fn reserve_mirror(
+        &self,
+        device: DeviceId,
+        context: &dyn backend::Context,
+        bytes: u64,
+    ) -> Result<u64> {
+        context.memory().reserve(bytes).map_err(|error| {
             error.code.because(format!(
                 "cannot reserve {} GiB of addresses for {} ({error}).\nRaise `ulimit -v`, or lower --memory.",
                 bytes >> 30,
                 self.identity(device).id
             ))
-        })?;
-        self.heap_addresses.write().insert(start..start + bytes);
-        Ok(start)
+        })
     }
 
     pub fn unreserve(&self, context: &dyn backend::Context, range: Range<u64>) {

@@ -37,7 +37,7 @@ impl Heap {
         let mut addresses = 0..0;
         if tracts.is_none() {
             let bytes = machine.address_bytes(device);
-            let start = machine.reserve(device, &**context, bytes)?;
+            let start = machine.reserve_heap(device, &**context, bytes)?;
             addresses = start..start + bytes;
         }
         Ok(Self {

@@ -146,7 +146,7 @@ pub(crate) fn kernel_name(
 fn context_on(device: &Device) -> Result<Arc<Context>> {
     let primary = context::primary(device)?;
     match current::context() {
-        Ok(current) if current.ordinal() == primary.ordinal() => Ok(current),
+        Ok(current) if current.ordinal() == primary.ordinal() && current.is_active() => Ok(current),
         _ => primary.keep_active().cloned(),
     }
 }

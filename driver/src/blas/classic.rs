@@ -72,10 +72,7 @@ impl Signature {
         let on_device = setting(c"cublasGetPointerMode_v2")? != 0;
         let math = setting(c"cublasGetMathMode")? & 15;
 
-        let size = |word: u64| match self.is_wide {
-            true => types::size(word as i64),
-            false => types::size((word as i32).into()),
-        };
+        let size = |word| types::size_in(word, self.is_wide);
         let is_strided = self.batching == Batching::Strided;
         // A matrix is an address, perhaps a type, a leading dimension, and perhaps a stride.
         let each = 2 + usize::from(self.is_extended) + usize::from(is_strided);

@@ -125,3 +125,12 @@ pub(super) fn checked(mut gemm: Gemm) -> Result<Gemm> {
         ))),
     }
 }
+
+/// The same for an argument, which has 64 bits in the wide functions and 32 in the others.
+pub(super) fn size_in(word: u64, is_wide: bool) -> Result<u64> {
+    size(if is_wide {
+        word as i64
+    } else {
+        (word as i32).into()
+    })
+}

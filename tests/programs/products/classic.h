@@ -203,7 +203,8 @@ CASE(matrices_and_vectors_are_set_and_got) {
     Buffer<> device(40);
     Words host = fresh_data(40), back(40), expected(40);
     OK(blas("SetMatrix", 3, 4, 4, host.data(), 5, device.handle, 6));
-    OK(blas("SetVector", 4, 4, host.data(), 2, device.handle + 30, 3));
+    // A new thread has no context yet.
+    on_threads(1, [&](int) { OK(blas("SetVector", 4, 4, host.data(), 2, device.handle + 30, 3)); });
     for (int i = 0; i < 12; i++) device.model[i / 3 * 6 + i % 3] = host[i / 3 * 5 + i % 3];
     for (int i = 0; i < 4; i++) device.model[30 + 3 * i] = host[2 * i];
     EXPECT_MODEL(device);

@@ -46,7 +46,7 @@ fn a_cache_that_cannot_be_written_loses_neither_cublas_nor_the_hooks() {
     );
     assert_eq!(stand_in.metadata().unwrap().mode() & 0o777, 0o700);
     let output = run(&mut troika(&sandbox, "env")).expect_exit(0);
-    output.expect_message(&["Do not store them", "XDG_CACHE_HOME"]);
+    output.expect_message(&["Do not store these", "XDG_CACHE_HOME"]);
 }
 
 #[test]

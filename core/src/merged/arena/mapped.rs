@@ -37,7 +37,10 @@ impl MappedRange {
         first: Option<u64>,
         bytes: u64,
     ) -> Result<Self> {
-        let start = machine.reserve(device, &**context, bytes)?;
+        let start = match first {
+            None => machine.reserve_heap(device, &**context, bytes)?,
+            Some(_) => machine.reserve_mirror(device, &**context, bytes)?,
+        };
         let first = first.unwrap_or(start);
         Ok(Self {
             machine: Arc::clone(machine),

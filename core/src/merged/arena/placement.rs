@@ -13,7 +13,7 @@ const LIGHT_USE: u64 = 8;
 /// What stands behind a chunk's addresses on one device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Place {
-    /// Never so on home.
+    /// On home, only until the allocation that adds it has been placed.
     Nowhere,
     Device,
     Host,

@@ -12,6 +12,7 @@ mod judge;
 mod product;
 mod snapshot;
 mod subject;
+mod tolerance;
 mod trial;
 mod turns;
 

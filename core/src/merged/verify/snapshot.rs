@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::buffers::Buffer;
-use crate::{Code, Context, CopyEnd, Extent, Result, Rows, Stream, Wait};
+use crate::{Code, Context, CopyEnd, Extent, Result, Stream, Wait};
 
 /// The largest page of any host. Memory is pinned in pages, and ours share none with the program's.
 const PAGE: usize = 64 << 10;
@@ -64,14 +64,13 @@ impl Snapshot {
     /// Reads the buffers as the program would.
     pub fn take(&mut self, stream: &Stream, buffers: &[Buffer]) -> Result<()> {
         let issued = buffers.iter().try_for_each(|buffer| {
-            let pitch = buffer.span().len() as u64;
-            let end = |start, on_device| CopyEnd {
-                rows: Rows { start, pitch },
-                on_device,
-            };
-            let from = end(buffer.addresses.start, true);
-            let to = end(self.address(buffer.at), false);
-            stream.copy(from, to, Extent::linear(pitch), Wait::No)
+            let [from, to] = CopyEnd::download(buffer.addresses.start, self.address(buffer.at));
+            stream.copy(
+                from,
+                to,
+                Extent::linear(buffer.span().len() as u64),
+                Wait::No,
+            )
         });
         issued.and(stream.context.wait_for_work())
     }

@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 use std::collections::hash_map::Entry;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use rustc_hash::FxHashMap;
 use troika_ptx::ir::{self, Opcode, Space};
@@ -24,7 +24,7 @@ pub(super) struct Subject {
     /// The kernel for a box of its grid, with only what it names.
     part: ir::Module,
     on_home: OnceCell<Result<PartKernel>>,
-    _whole: Arc<ir::Module>,
+    whole: Weak<ir::Module>,
 }
 
 /// A copy of the kernel that runs any box of the grid on home. It has its own variables.
@@ -38,6 +38,10 @@ impl Subjects {
         let kernel = (function.analysis()).map_err(|why| Code::INVALID_PTX.because(why))?;
         let symbol = function.name().to_string_lossy();
         let key = (Arc::as_ptr(&kernel.ptx).addr(), symbol.to_string());
+        if !self.0.contains_key(&key) {
+            // Those of unloaded modules.
+            self.0.retain(|_, known| known.whole.strong_count() > 0);
+        }
         Ok(match self.0.entry(key) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => new.insert(Subject::new(&kernel.ptx, &symbol)?),
@@ -60,7 +64,7 @@ impl Subject {
             sums,
             part,
             on_home: OnceCell::new(),
-            _whole: Arc::clone(ptx),
+            whole: Arc::downgrade(ptx),
         })
     }
 

@@ -106,12 +106,17 @@ fn refusal(name: &str) -> troika_core::Error {
 }
 
 /// A thread with no context gets the first device's, as from the CUDA runtime.
-fn create(out: Out<Handle>) -> Result<()> {
+fn ensure_context() -> Result<()> {
     init::init(0)?;
     if current::handle() == Handle::NULL {
         let primary = context::primary(init::runtime()?.device(0)?)?;
         context::set_current(primary.keep_active()?.handle())?;
     }
+    Ok(())
+}
+
+fn create(out: Out<Handle>) -> Result<()> {
+    ensure_context()?;
     let settings = Settings {
         context: current::context()?.handle(),
         ..Settings::default()
@@ -119,11 +124,13 @@ fn create(out: Out<Handle>) -> Result<()> {
     out.put(HANDLES.insert(Handle::unique(), Arc::new(settings.into())))
 }
 
-/// Programs rely on NVIDIA's waiting for the device here.
+/// Programs rely on NVIDIA's waiting for the device here. At exit, we have waited already.
 fn destroy(handle: Handle) -> Result<()> {
     let made_in = HANDLES.remove(handle)?.lock().context;
     match CONTEXTS.get(made_in) {
-        Ok(context) if context.is_active() => context.synchronize(),
+        Ok(context) if context.is_active() && crate::phase::check().is_ok() => {
+            context.synchronize()
+        }
         _ => Ok(()),
     }
 }
@@ -166,10 +173,7 @@ unsafe fn transfer(name: &str, is_wide: bool, words: &Words) -> Option<Result<()
         "etMatrix" => (words[0], &words[1..]),
         _ => return None,
     };
-    let size = |word: u64| match is_wide {
-        true => types::size(word as i64),
-        false => types::size((word as i32).into()),
-    };
+    let size = |word| types::size_in(word, is_wide);
     let copy = || {
         let (rows, columns, bytes) = (size(rows)?, size(rest[0])?, size(rest[1])?);
         let in_bytes = |count: u64| count.checked_mul(bytes).ok_or(Code::INVALID_VALUE);
@@ -196,6 +200,7 @@ unsafe fn transfer(name: &str, is_wide: bool, words: &Words) -> Option<Result<()
             true => (Handle(rest[6] as usize), Wait::No),
             false => (Handle::NULL, Wait::AsCudaDoes),
         };
+        ensure_context()?;
         current::stream(stream, Legacy)?.copy(from, to, extent, wait)
     };
     Some(copy())
