@@ -59,7 +59,7 @@ impl Merged {
     }
 }
 
-fn buffers(spans: impl Iterator<Item = Range<u64>>) -> Vec<Buffer> {
+pub(super) fn buffers(spans: impl Iterator<Item = Range<u64>>) -> Vec<Buffer> {
     let mut end = 0;
     let place = |addresses: Range<u64>| {
         let at = end;

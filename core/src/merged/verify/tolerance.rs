@@ -100,6 +100,7 @@ pub(super) fn first_difference(
 mod tests {
     use troika_partitioner::Form;
 
+    use super::super::product::buffers;
     use super::*;
 
     /// Of `[1000, -1000] * [1, 1]`, when the parts gave `split` and the whole 0.
