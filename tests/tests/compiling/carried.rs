@@ -21,7 +21,10 @@ fn troika(sandbox: &Sandbox, command: &str) -> Command {
 
 fn files_in_use(sandbox: &Sandbox) -> [PathBuf; 2] {
     let output = run(troika(sandbox, "run").args(["--", "sh", "-c", PROGRAM])).expect_exit(0);
-    assert_eq!(output.stderr, "");
+    match sandbox.path("troika").is_dir() {
+        true => assert_eq!(output.stderr, ""),
+        false => output.expect_message(&["other machines", "XDG_CACHE_HOME"]),
+    }
     let files = Vec::from_iter(output.stdout.lines().map(PathBuf::from));
     files.try_into().unwrap()
 }
