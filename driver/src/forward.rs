@@ -189,15 +189,15 @@ fn is_handle_of_ours(word: u64) -> bool {
     if word >> 56 == 0 {
         return false;
     }
-    if ARRAYS.get(handle).is_ok() || MIPMAPS.get(handle).is_ok() {
+    if ARRAYS.find(handle).is_some() || MIPMAPS.find(handle).is_some() {
         return true;
     }
-    let context = (CONTEXTS.get(handle))
-        .or_else(|_| STREAMS.get(handle).map(|it| Arc::clone(it.context())))
-        .or_else(|_| EVENTS.get(handle).map(|it| Arc::clone(it.context())))
-        .or_else(|_| MODULES.get(handle).map(|it| Arc::clone(it.context())))
-        .or_else(|_| FUNCTIONS.get(handle).map(|it| Arc::clone(it.context())));
-    context.is_ok_and(|context| matches!(vendor_of(Some(&context)), Ok(None)))
+    let context = (CONTEXTS.find(handle))
+        .or_else(|| STREAMS.find(handle).map(|it| Arc::clone(it.context())))
+        .or_else(|| EVENTS.find(handle).map(|it| Arc::clone(it.context())))
+        .or_else(|| MODULES.find(handle).map(|it| Arc::clone(it.context())))
+        .or_else(|| FUNCTIONS.find(handle).map(|it| Arc::clone(it.context())));
+    context.is_some_and(|context| matches!(vendor_of(Some(&context)), Ok(None)))
 }
 
 /// # Safety

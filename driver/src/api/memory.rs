@@ -8,7 +8,7 @@ use crate::current;
 use crate::host_memory::is_readable;
 
 const PITCH_ALIGNMENT: u64 = 512;
-/// `CU_MEMHOSTREGISTER_IOMEMORY`: another device's memory, which the system will not read for us.
+/// `CU_MEMHOSTREGISTER_IOMEMORY`: another device's memory, where a read can have effects.
 const IO_MEMORY: u32 = 4;
 
 pub(crate) fn info(free: Option<Out<u64>>, total: Option<Out<u64>>) -> Result<()> {

@@ -48,8 +48,8 @@ fn row(start: u64, memory_type: u32) -> CopyEnd {
 /// An address that cannot be the host's counts as a device's. A freed one is thus refused, and not read.
 pub(super) fn end(rows: Rows, memory_type: u32) -> CopyEnd {
     let is_not_host = |runtime: &Runtime| {
-        runtime.is_vacant(rows.start)
-            || (runtime.allocation(rows.start).is_none() && !is_readable(rows.start))
+        runtime.allocation(rows.start).is_none()
+            && (runtime.is_vacant(rows.start) || !is_readable(rows.start))
     };
     let on_device =
         memory_type == DEVICE || (memory_type == UNIFIED && runtime().is_ok_and(is_not_host));
